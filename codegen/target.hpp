@@ -23,7 +23,7 @@ struct Target {
   bool simulated = false;           ///< CUDA source for `sm`, compiled for `cpu`
   CpuLevel cpu = CpuLevel::x86_64;  ///< stays at its default in a real GPU's target
 
-  /// Resolves "native". Throws ArgumentError, listing the names.
+  /// Resolves "native", and takes "sim:sm_XX" for the simulator's. Throws ArgumentError, listing the names.
   static Target named(std::string_view name);
   /// The best level that this CPU runs.
   static Target native_cpu();
@@ -32,6 +32,9 @@ struct Target {
   [[nodiscard]] bool is_cuda() const { return sm != 0; }
   bool operator==(const Target&) const = default;
 };
+
+/// Whether this machine's CPU runs code of that level.
+bool cpu_runs(CpuLevel level);
 
 /// Dynamic shared memory that one block can opt into.
 int max_shared_bytes(const Target& target);

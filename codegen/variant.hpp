@@ -34,8 +34,15 @@ struct Parameter {
   std::span<const std::string_view> choices{};
   std::string_view scope{};   ///< such as "rudajit::formats"
   std::string_view folder{};  ///< where not empty, FOLDER/CHOICE.hpp defines the type
+
+  /// The values that fit, in words.
+  [[nodiscard]] std::string accepts() const;
+  /// A value as users write it, and back. `parse` throws ArgumentError.
+  [[nodiscard]] std::string text(int value) const;
+  [[nodiscard]] int parse(std::string_view text) const;
 };
 
+/// Loaded kernels are found by its address, so it must live until the process ends.
 struct KernelTemplate {
   std::string_view name;    ///< as the CLI takes it; the entry point is rudajit_NAME
   std::string_view header;  ///< below templates/
@@ -43,6 +50,7 @@ struct KernelTemplate {
   bool cuda = false;
   std::span<const Parameter> parameters;
   std::string_view summary;
+  std::string_view source{};  ///< the text of `header`, for a template that is not built in
 };
 
 /// Plain data, so that a warm call can make and look up one without allocating.
@@ -53,6 +61,7 @@ struct Variant {
   Variant(const KernelTemplate& kernel, const Target& target, std::initializer_list<int> values);
   Variant(const KernelTemplate& kernel, const Target& target, std::span<const int> values);
 
+  [[nodiscard]] std::string entry_point() const;
   /// As `rudajit emit` takes it: "dequantize format=q4_k --target sm_90".
   [[nodiscard]] std::string describe() const;
   bool operator==(const Variant&) const = default;

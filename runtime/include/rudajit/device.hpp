@@ -55,4 +55,8 @@ class Device {
   Backend* backend_;
 };
 
+/// The threads that a call on the CPU uses: RUDAJIT_THREADS, or else OpenMP's default.
+int cpu_threads();
+void set_cpu_threads(int count);
+
 }  // namespace rudajit

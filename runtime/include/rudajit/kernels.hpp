@@ -62,9 +62,10 @@ struct WarmedVariant {
   enum class Outcome : std::uint8_t { compiled, found, missing, failed };
   std::string description;  ///< kernel, parameters and target
   Outcome outcome = Outcome::missing;
-  double seconds = 0;   ///< to compile it, or to find, check and read it
-  int registers = 0;    ///< per thread, in a cubin
-  int spill_bytes = 0;  ///< local memory per thread, in a cubin
+  double seconds = 0;    ///< to compile it, or to find, check and read it
+  int registers = 0;     ///< per thread, in a cubin
+  int spill_bytes = 0;   ///< local memory per thread, in a cubin
+  std::string warnings;  ///< the compiler's
   std::string error;
 };
 

@@ -1,0 +1,68 @@
+cmake_minimum_required(VERSION 3.25)
+project(rudajit VERSION 0.1.0 LANGUAGES C CXX)
+
+option(RUDAJIT_WERROR "Treat compiler warnings as errors" OFF)
+option(RUDAJIT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+set(RUDAJIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${RUDAJIT_WERROR})
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+add_compile_options(-Wall -Wextra)
+
+set(Boost_USE_STATIC_LIBS ON)
+find_package(Boost REQUIRED CONFIG COMPONENTS context)
+find_package(fmt REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(spdlog REQUIRED)
+find_package(Threads REQUIRED)
+find_path(RUDAJIT_XXHASH_INCLUDE xxhash.h REQUIRED)
+find_library(RUDAJIT_XXHASH_LIBRARY libxxhash.a REQUIRED)
+include(cmake/cuda.cmake)
+include(cmake/llvm_modules.cmake)
+
+file(GLOB_RECURSE templates CONFIGURE_DEPENDS templates/*.hpp templates/*.cuh)
+add_custom_command(
+  OUTPUT embedded_templates.cpp
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${PROJECT_SOURCE_DIR}/templates -DOUTPUT=embedded_templates.cpp
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed_templates.cmake
+  DEPENDS ${templates} cmake/embed_templates.cmake
+  VERBATIM)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS cache/*.cpp codegen/*.cpp runtime/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/module\\.cpp$")
+add_library(rudajit STATIC ${sources} embedded_templates.cpp)
+add_dependencies(rudajit rudajit-clang rudajit-linker)
+target_include_directories(rudajit PUBLIC . runtime/include templates)
+# spdlog's own target would bring the shared fmt, and the binaries are to need the system's C and C++ libraries only.
+target_include_directories(rudajit SYSTEM PRIVATE ${RUDAJIT_XXHASH_INCLUDE}
+                           $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)
+set_source_files_properties(runtime/log.cpp PROPERTIES COMPILE_DEFINITIONS SPDLOG_FMT_EXTERNAL)
+set_source_files_properties(codegen/nvrtc.cpp PROPERTIES COMPILE_DEFINITIONS
+                            RUDAJIT_NVRTC_FOLDER="${RUDAJIT_NVRTC_FOLDER}")
+target_link_libraries(rudajit
+  PUBLIC fmt::fmt-header-only Threads::Threads
+  PRIVATE rudajit-cuda-headers Boost::context OpenMP::OpenMP_CXX ${RUDAJIT_XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
+
+if(RUDAJIT_SANITIZE)
+  target_compile_options(rudajit PUBLIC -fsanitize=${RUDAJIT_SANITIZE} -fno-sanitize-recover=all
+                                        -fno-omit-frame-pointer)
+  target_link_options(rudajit PUBLIC -fsanitize=${RUDAJIT_SANITIZE})
+endif()
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/tools/CMakeLists.txt)
+  add_subdirectory(tools)
+endif()
+if(RUDAJIT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,15 @@
+// Environment variables.
+#pragma once
+
+#include <cstdlib>
+#include <string>
+
+namespace rudajit {
+
+/// Empty if it is not set.
+inline std::string environment(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): the library never sets one
+  return value == nullptr ? "" : value;
+}
+
+}  // namespace rudajit

@@ -1,0 +1,90 @@
+#include "codegen/variant.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <utility>
+
+#include "rudajit/error.hpp"
+
+namespace rudajit {
+namespace {
+
+constexpr std::array<std::string_view, 2> truth_values{"false", "true"};
+
+/// Empty for an integer.
+std::span<const std::string_view> names_of_values(const Parameter& parameter) {
+  return parameter.kind == Parameter::Kind::boolean ? truth_values : parameter.choices;
+}
+
+bool fits(const Parameter& parameter, int value) {
+  if (parameter.kind != Parameter::Kind::integer) {
+    return value >= 0 && std::cmp_less(value, names_of_values(parameter).size());
+  }
+  return value >= parameter.min && value <= parameter.max &&
+         (std::int64_t{value} - parameter.min) % parameter.step == 0;
+}
+
+[[noreturn]] void refuse(const Parameter& parameter, const std::string& given) {
+  throw ArgumentError("parameter " + std::string(parameter.name) + ": got " + given + ", but it takes " +
+                      parameter.accepts());
+}
+
+}  // namespace
+
+std::string Parameter::accepts() const {
+  if (kind == Kind::integer) {
+    return std::to_string(min) + " to " + std::to_string(max) +
+           (step == 1 ? "" : " in steps of " + std::to_string(step));
+  }
+  std::string list;
+  for (const std::string_view choice : names_of_values(*this)) list.append(list.empty() ? "" : ", ").append(choice);
+  return list;
+}
+
+std::string Parameter::text(int value) const {
+  return kind == Kind::integer ? std::to_string(value) : std::string(names_of_values(*this)[value]);
+}
+
+int Parameter::parse(std::string_view text) const {
+  const auto names = names_of_values(*this);
+  int value = static_cast<int>(std::ranges::find(names, text) - names.begin());
+  bool whole = true;
+  if (kind == Kind::integer) {
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+    whole = error == std::errc{} && end == text.end();
+  }
+  if (!whole || !fits(*this, value)) refuse(*this, '"' + std::string(text) + '"');
+  return value;
+}
+
+Variant::Variant(const KernelTemplate& kernel, const Target& target, std::initializer_list<int> values)
+    : Variant(kernel, target, std::span(values.begin(), values.size())) {}
+
+Variant::Variant(const KernelTemplate& kernel, const Target& target, std::span<const int> values)
+    : kernel(&kernel), target(target) {
+  if (kernel.cuda != target.is_cuda()) {
+    throw ArgumentError("target: got " + target.name() + ", but " + std::string(kernel.name) + " is a kernel for " +
+                        (kernel.cuda ? "sm targets" : "CPUs"));
+  }
+  if (values.size() != kernel.parameters.size() || values.size() > max_parameters) {
+    throw ArgumentError("got " + std::to_string(values.size()) + " values, but " + std::string(kernel.name) + " has " +
+                        std::to_string(kernel.parameters.size()) + " parameters, of at most " +
+                        std::to_string(max_parameters));
+  }
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (!fits(kernel.parameters[i], values[i])) refuse(kernel.parameters[i], std::to_string(values[i]));
+    this->values[i] = values[i];
+  }
+}
+
+std::string Variant::entry_point() const { return "rudajit_" + std::string(kernel->name); }
+
+std::string Variant::describe() const {
+  std::string text(kernel->name);
+  for (std::size_t i = 0; const Parameter& parameter : kernel->parameters) {
+    text.append(" ").append(parameter.name).append("=").append(parameter.text(values[i++]));
+  }
+  return text + " --target " + target.name();
+}
+
+}  // namespace rudajit

@@ -1,0 +1,99 @@
+#include "runtime/device/cpu/cpu_backend.hpp"
+
+#include <fstream>
+#include <vector>
+
+#include "common/base.hpp"
+#include "rudajit/error.hpp"
+#include "runtime/binaries.hpp"
+#include "runtime/device/cpu/host_memory.hpp"
+#include "runtime/device/cpu/parallel_for.hpp"
+#include "runtime/device/synchronous_backend.hpp"
+#include "runtime/linker/link.hpp"
+#include "runtime/variant_table.hpp"
+
+namespace rudajit {
+namespace {
+
+using HostKernel = void (*)(const void* arguments, i64 task, void* scratch);
+
+// Prefetchers stay within a page, so workers whose scratch is pages apart do not take each other's lines.
+constexpr std::size_t worker_scratch_step = 4096;
+
+struct ScratchSlot {
+  Buffer memory;
+  std::size_t bytes = 0;
+  bool taken = false;
+};
+
+/// One slot for each Scratch that the calling thread has had at once.
+thread_local std::vector<ScratchSlot> scratch_slots;
+
+HostKernel load_kernel(const Variant& variant) {
+  if (variant.target.is_cuda()) throw ArgumentError("cannot launch " + variant.describe() + " on the CPU");
+  const LinkedObject linked = link_object(variant, obtain_binary(variant).code, host_imports());
+  return reinterpret_cast<HostKernel>(linked.symbols.at(variant.entry_point()));
+}
+
+class CpuBackend final : public SynchronousBackend {
+ public:
+  explicit CpuBackend(const Target& target) : target_(target) {}
+
+  [[nodiscard]] std::string name() const override {
+    return target_ == Target::native_cpu() ? "cpu" : "cpu:" + target_.name();
+  }
+
+  [[nodiscard]] std::string model() const override {
+    std::ifstream info("/proc/cpuinfo");
+    for (std::string line; std::getline(info, line);) {
+      if (line.starts_with("model name")) return line.substr(std::min(line.size(), line.find(':') + 2));
+    }
+    return target_.name() + " CPU";
+  }
+
+  [[nodiscard]] const Target& target() const override { return target_; }
+  [[nodiscard]] Capacity capacity() const override { return {.processors = cpu_threads()}; }
+  Buffer allocate(std::size_t bytes) override { return allocate_host(bytes); }
+
+  void* take_scratch(std::size_t bytes, Stream /*stream*/) override {
+    const auto idle = std::ranges::find(scratch_slots, false, &ScratchSlot::taken);
+    ScratchSlot& slot = idle == scratch_slots.end() ? scratch_slots.emplace_back() : *idle;
+    if (slot.bytes < bytes) {
+      slot = {};
+      slot = {.memory = allocate_host(bytes), .bytes = bytes};
+    }
+    slot.taken = true;
+    return slot.memory.get();
+  }
+
+  void return_scratch(void* memory, Stream /*stream*/) noexcept override {
+    for (ScratchSlot& slot : scratch_slots) {
+      if (slot.memory.get() == memory) slot.taken = false;
+    }
+  }
+
+  void launch(const Launch& launch, const void* arguments, Stream stream) override {
+    const HostKernel kernel = kernels_.find_or_load(launch.variant, [&] { return load_kernel(launch.variant); });
+    const int workers = launch.grid[0] > 1 ? cpu_threads() : 1;
+    const std::size_t stride = round_up(static_cast<std::size_t>(launch.shared_bytes), worker_scratch_step);
+    const Scratch scratch(*this, stride * workers, stream);
+    parallel_for(launch.grid[0], workers, [kernel, arguments, stride, base = scratch.data()](i64 task, int worker) {
+      kernel(arguments, task, base + (stride * worker));
+    });
+  }
+
+ private:
+  Target target_;
+  VariantTable<HostKernel> kernels_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_cpu_backend(const Target& target) {
+  if (!cpu_runs(target.cpu)) {
+    throw Error("this CPU cannot run " + target.name() + ": its best level is " + Target::native_cpu().name());
+  }
+  return std::make_unique<CpuBackend>(target);
+}
+
+}  // namespace rudajit

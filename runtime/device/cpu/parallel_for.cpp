@@ -1,0 +1,86 @@
+#include "runtime/device/cpu/parallel_for.hpp"
+
+#include <omp.h>
+#include <pthread.h>
+
+#include <atomic>
+#include <charconv>
+#include <thread>
+#include <vector>
+
+#include "codegen/environment.hpp"
+#include "rudajit/device.hpp"
+#include "rudajit/error.hpp"
+
+namespace rudajit {
+namespace {
+
+// libgomp ends the process if it cannot start a thread, so a slip of the finger must not reach it.
+constexpr int max_threads = 1024;
+
+std::atomic<int> chosen_threads{0};
+
+// A child has none of the pool's threads, and libgomp would wait for them for ever.
+[[maybe_unused]] const int registered =
+    pthread_atfork([] { omp_pause_resource_all(omp_pause_hard); }, nullptr, nullptr);
+
+[[noreturn]] void refuse_threads(const std::string& name, const std::string& given) {
+  throw ArgumentError(name + ": got " + given + ", but it takes 1 to " + std::to_string(max_threads));
+}
+
+int default_threads() {
+  const std::string text = environment("RUDAJIT_THREADS");
+  if (text.empty()) return omp_get_max_threads();
+  int count = 0;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, count).ptr != end || count < 1 || count > max_threads) {
+    refuse_threads("RUDAJIT_THREADS", '"' + text + '"');
+  }
+  return count;
+}
+
+template <class Work>
+void on_every_worker(int workers, const Work& work) {
+#ifdef __SANITIZE_THREAD__
+  // ThreadSanitizer cannot see libgomp's barriers.
+  std::vector<std::jthread> threads;
+  for (int worker = 1; worker < workers; ++worker) threads.emplace_back(work, worker);
+  work(0);
+#else
+  // The whole team even for few tasks: libgomp ends the threads that a smaller one leaves out.
+#pragma omp parallel num_threads(workers)
+  work(omp_get_thread_num());
+#endif
+}
+
+}  // namespace
+
+int available_cores() { return omp_get_num_procs(); }
+
+int cpu_threads() {
+  if (chosen_threads.load(std::memory_order_relaxed) == 0) {
+    int unset = 0;
+    chosen_threads.compare_exchange_strong(unset, default_threads());
+  }
+  return chosen_threads.load(std::memory_order_relaxed);
+}
+
+void set_cpu_threads(int count) {
+  if (count < 1 || count > max_threads) refuse_threads("threads", std::to_string(count));
+  chosen_threads = count;
+}
+
+void parallel_for(std::int64_t count, int workers, Task task, const void* context) {
+  if (count <= 1 || workers == 1) {
+    for (std::int64_t index = 0; index < count; ++index) task(context, index, 0);
+    return;
+  }
+  struct alignas(64) {
+    std::atomic<std::int64_t> next{0};
+  } queue;
+  on_every_worker(workers, [&queue, count, task, context](int worker) {
+    for (std::int64_t index = queue.next++; index < count; index = queue.next++) task(context, index, worker);
+  });
+}
+
+}  // namespace rudajit

@@ -1,0 +1,64 @@
+// Scratch memory on a GPU.
+//
+// A buffer belongs to one stream, so the next call on that stream may take it while the last one's kernels still run.
+// Under capture it belongs to the stream in that capture, and lives as long as the graph. Allocation nodes would do
+// that too, but they cost microseconds at each replay and keep neighbouring kernels from overlapping.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "runtime/device/cuda/context.hpp"
+
+namespace rudajit {
+
+class ScratchPool {
+ public:
+  /// Nothing tells us when a caller's stream is destroyed, so the buffers used longest ago go beyond this many.
+  static constexpr std::size_t max_eager_buffers = 64;
+
+  explicit ScratchPool(const Context& context) : context_(context) {}
+
+  /// The context must be current.
+  void* take(std::size_t bytes, CUstream stream);
+  void give_back(void* memory) noexcept;
+
+  /// Frees the buffers of graphs that are gone. The driver tells of that on a thread that may not call it.
+  void free_abandoned();
+
+ private:
+  struct Owner {
+    bool captured = false;
+    std::uint64_t capture = 0;
+    std::uint64_t stream = 0;
+    bool operator==(const Owner&) const = default;
+  };
+
+  using Flag = std::shared_ptr<std::atomic<bool>>;
+
+  struct Slot {
+    Owner owner;
+    Buffer memory;
+    std::size_t bytes = 0;
+    bool taken = true;
+    std::uint64_t last_use = 0;
+    Flag abandoned{};  ///< of a captured slot: its graph is gone
+  };
+
+  [[nodiscard]] Owner owner_of(CUstream stream, const Capture& capture) const;
+  void* reuse(const Owner& owner, std::size_t bytes);
+  void make_room(const Owner& owner);
+  [[nodiscard]] Flag tie_to(CUgraph graph) const;
+  template <class Predicate>
+  void free_idle(const Predicate& unwanted);
+
+  Context context_;
+  std::mutex mutex_;
+  std::vector<Slot> slots_;
+  std::uint64_t uses_ = 0;
+};
+
+}  // namespace rudajit

@@ -1,0 +1,10 @@
+find_package(doctest REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/module\\.cpp$")
+add_executable(rudajit-tests ${sources})
+target_include_directories(rudajit-tests PRIVATE .)
+target_link_libraries(rudajit-tests PRIVATE rudajit rudajit-cuda-headers doctest::doctest)
+target_compile_definitions(rudajit-tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+target_compile_options(rudajit-tests PRIVATE -O1)
+add_test(NAME rudajit-tests COMMAND rudajit-tests)
