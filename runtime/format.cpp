@@ -1,0 +1,80 @@
+#include "rudajit/format.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "common/block.hpp"
+#include "common/format_table.hpp"
+#include "rudajit/error.hpp"
+#include "runtime/format_layout.hpp"
+
+namespace rudajit {
+namespace {
+
+template <class F, bool BigEndian>
+void decode_blocks(const u8* bytes, std::span<float> values) {
+  for (std::size_t first = 0; first < values.size(); first += F::layout.values, bytes += F::layout.bytes) {
+    const Block<F, BigEndian> block{bytes};
+    for (int j = 0; j < F::layout.values; ++j) values[first + j] = block.value(j);
+  }
+}
+
+struct Row {
+  Layout layout;
+  void (*decode_little)(const u8*, std::span<float>);
+  void (*decode_big)(const u8*, std::span<float>);
+};
+
+#define RJ_ROW(NAME) \
+  Row{formats::NAME::layout, decode_blocks<formats::NAME, false>, decode_blocks<formats::NAME, true>},
+#define RJ_NAME(NAME) std::string_view(#NAME),
+constexpr std::array rows{RJ_FORMATS(RJ_ROW)};
+constexpr std::array names{RJ_FORMATS(RJ_NAME)};
+
+}  // namespace
+
+const Layout& layout_of(Format format) { return rows[format.index()].layout; }
+
+std::span<const std::string_view> format_names() { return names; }
+
+std::span<const Format> Format::all() {
+  static const std::vector<Format> formats = [] {
+    std::vector<Format> list;
+    list.reserve(rows.size());
+    for (int i = 0; i < std::ssize(rows); ++i) list.push_back(Format(i));
+    return list;
+  }();
+  return formats;
+}
+
+Format Format::named(std::string_view name) {
+  const auto* found = std::ranges::find(names, name);
+  if (found == names.end()) {
+    throw ArgumentError(fmt::format("format is {:?}; it must be one of {}", name, fmt::join(names, ", ")));
+  }
+  return Format(static_cast<int>(found - names.begin()));
+}
+
+std::optional<Format> Format::from_gguf_id(std::uint32_t id) {
+  const auto found = std::ranges::find(all(), id, &Format::gguf_id);
+  return found == all().end() ? std::nullopt : std::optional(*found);
+}
+
+std::string_view Format::name() const { return names[index_]; }
+std::uint32_t Format::gguf_id() const { return layout_of(*this).gguf_id; }
+int Format::block_values() const { return layout_of(*this).values; }
+int Format::block_bytes() const { return layout_of(*this).bytes; }
+
+void Format::decode(std::span<const std::byte> blocks, bool big_endian, std::span<float> values) const {
+  if (blocks.size() % block_bytes() != 0 || blocks.size() / block_bytes() * block_values() != values.size()) {
+    throw ArgumentError(fmt::format("blocks has {} bytes and values has {} elements; {} takes {} bytes per {} values",
+                                    blocks.size(), values.size(), name(), block_bytes(), block_values()));
+  }
+  const Row& row = rows[index_];
+  (big_endian ? row.decode_big : row.decode_little)(reinterpret_cast<const u8*>(blocks.data()), values);
+}
+
+}  // namespace rudajit

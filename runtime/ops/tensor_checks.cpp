@@ -1,0 +1,74 @@
+#include "runtime/ops/tensor_checks.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "rudajit/error.hpp"
+
+namespace rudajit {
+namespace {
+
+struct AddressRange {
+  std::uintptr_t first;
+  std::uintptr_t end;
+};
+
+AddressRange range_of(const TensorView& view) {
+  const auto start = reinterpret_cast<std::uintptr_t>(view.data);
+  const auto size = static_cast<std::uintptr_t>(size_of(view.dtype));
+  AddressRange range{start, start + size};
+  for (int axis = 0; axis < view.rank; ++axis) {
+    (view.strides[axis] < 0 ? range.first : range.end) += size * (view.shape[axis] - 1) * view.strides[axis];
+  }
+  return range;
+}
+
+}  // namespace
+
+bool is_empty(const TensorView& view) {
+  return std::ranges::any_of(shape_of(view), [](std::int64_t size) { return size == 0; });
+}
+
+void check_input(std::string_view name, const TensorView& view) {
+  if (view.rank < 1 || view.rank > TensorView::max_rank) {
+    throw ArgumentError(fmt::format("{} has {} axes; it must have 1 to {}", name, view.rank, TensorView::max_rank));
+  }
+  if (std::ranges::any_of(shape_of(view), [](std::int64_t size) { return size < 0; })) {
+    throw ArgumentError(
+        fmt::format("{} has shape [{}]; sizes must be 0 or more", name, fmt::join(shape_of(view), ", ")));
+  }
+  if (is_empty(view)) return;
+  if (view.data == nullptr) throw ArgumentError(fmt::format("{} has elements, but its data is null", name));
+  if (reinterpret_cast<std::uintptr_t>(view.data) % size_of(view.dtype) != 0) {
+    throw ArgumentError(fmt::format("{} starts at {}; {} must be aligned to {} bytes", name, view.data,
+                                    name_of(view.dtype), size_of(view.dtype)));
+  }
+}
+
+void check_output(std::string_view name, const TensorView& view) {
+  check_input(name, view);
+  for (int axis = 0; axis < view.rank; ++axis) {
+    if (view.strides[axis] == 0 && view.shape[axis] > 1 && !is_empty(view)) {
+      throw ArgumentError(fmt::format("{} has stride 0 on axis {}; each result needs a place of its own", name, axis));
+    }
+  }
+}
+
+void check_shape(std::string_view name, const TensorView& view, std::span<const std::int64_t> expected) {
+  if (!std::ranges::equal(shape_of(view), expected)) {
+    throw ArgumentError(fmt::format("{} has shape [{}]; it must be [{}]", name, fmt::join(shape_of(view), ", "),
+                                    fmt::join(expected, ", ")));
+  }
+}
+
+void check_apart(std::string_view input_name, const TensorView& input, const TensorView& out) {
+  if (is_empty(input) || is_empty(out)) return;
+  const AddressRange read = range_of(input);
+  const AddressRange written = range_of(out);
+  if (read.first < written.end && written.first < read.end) {
+    throw ArgumentError(fmt::format("out lies within the memory that {} spans; they must be apart", input_name));
+  }
+}
+
+}  // namespace rudajit
