@@ -8,3 +8,8 @@ target_link_libraries(rudajit-tests PRIVATE rudajit rudajit-cuda-headers doctest
 target_compile_definitions(rudajit-tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_compile_options(rudajit-tests PRIVATE -O1)
 add_test(NAME rudajit-tests COMMAND rudajit-tests)
+
+add_library(rudajit-stand-in-cuda MODULE runtime/device/cuda/stand_in/module.cpp)
+target_link_libraries(rudajit-stand-in-cuda PRIVATE rudajit-cuda-headers)
+target_compile_options(rudajit-stand-in-cuda PRIVATE -O0)
+add_dependencies(rudajit-tests rudajit-stand-in-cuda)
