@@ -1,0 +1,95 @@
+#include "runtime/gguf/metadata.hpp"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+namespace rudajit::gguf {
+namespace {
+
+/// In the order of their numbers in a file.
+enum class ValueType : std::uint8_t { u8, i8, u16, i16, u32, i32, f32, boolean, string, array, u64, i64, f64 };
+
+class ValueReader {
+ public:
+  explicit ValueReader(Cursor& cursor) : cursor_(cursor) {}
+
+  ValueType read_type() {
+    const auto number = cursor_.read<std::uint32_t>();
+    if (number > static_cast<std::uint32_t>(ValueType::f64)) {
+      throw Error(fmt::format("a metadata value has the unknown type {}", number));
+    }
+    return static_cast<ValueType>(number);
+  }
+
+  MetadataValue read_value(ValueType type, std::uint64_t depth) {
+    switch (type) {
+      case ValueType::u8:
+        return {std::uint64_t{cursor_.read<std::uint8_t>()}};
+      case ValueType::i8:
+        return {std::int64_t{cursor_.read<std::int8_t>()}};
+      case ValueType::u16:
+        return {std::uint64_t{cursor_.read<std::uint16_t>()}};
+      case ValueType::i16:
+        return {std::int64_t{cursor_.read<std::int16_t>()}};
+      case ValueType::u32:
+        return {std::uint64_t{cursor_.read<std::uint32_t>()}};
+      case ValueType::i32:
+        return {std::int64_t{cursor_.read<std::int32_t>()}};
+      case ValueType::u64:
+        return {cursor_.read<std::uint64_t>()};
+      case ValueType::i64:
+        return {cursor_.read<std::int64_t>()};
+      case ValueType::f32:
+        return {double{cursor_.read<float>()}};
+      case ValueType::f64:
+        return {cursor_.read<double>()};
+      case ValueType::boolean:
+        return {cursor_.read<std::uint8_t>() != 0};
+      case ValueType::string:
+        return {cursor_.read_string()};
+      case ValueType::array:
+        break;
+    }
+    return {read_array(at_most(max_array_depth, depth + 1, "levels of arrays"))};
+  }
+
+ private:
+  MetadataValue::Array read_array(std::uint64_t depth) {
+    const ValueType type = read_type();
+    const std::uint64_t count = at_most(max_array_elements, cursor_.read<std::uint64_t>(), "array elements");
+    elements_ = at_most(max_array_elements, elements_ + count, "array elements");
+    cursor_.require(count);
+    MetadataValue::Array array;
+    array.reserve(count);
+    while (array.size() < count) array.push_back(read_value(type, depth));
+    return array;
+  }
+
+  Cursor& cursor_;
+  std::uint64_t elements_ = 0;
+};
+
+}  // namespace
+
+Metadata read_metadata(Cursor& cursor, std::uint64_t keys) {
+  ValueReader reader(cursor);
+  Metadata metadata;
+  while (metadata.size() < keys) {
+    std::string key = cursor.read_name();
+    if (metadata.contains(key)) throw Error(fmt::format("the metadata key {:?} appears twice", key));
+    metadata.emplace(std::move(key), reader.read_value(reader.read_type(), 0));
+  }
+  return metadata;
+}
+
+std::optional<std::uint64_t> find_count(const Metadata& metadata, std::string_view key) {
+  const auto found = metadata.find(key);
+  if (found == metadata.end()) return std::nullopt;
+  if (const auto* count = std::get_if<std::uint64_t>(&found->second.value)) return *count;
+  const auto* number = std::get_if<std::int64_t>(&found->second.value);
+  if (number == nullptr || *number < 0) throw Error(fmt::format("{} is not an integer of 0 or more", key));
+  return *number;
+}
+
+}  // namespace rudajit::gguf

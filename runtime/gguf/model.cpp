@@ -1,0 +1,92 @@
+#include <fmt/format.h>
+
+#include <mutex>
+#include <utility>
+
+#include "rudajit/error.hpp"
+#include "rudajit/gguf.hpp"
+#include "runtime/gguf/shards.hpp"
+
+namespace rudajit {
+
+struct GgufModel::State {
+  struct Entry {
+    Entry(std::size_t position, gguf::MappedFile file, std::span<const std::byte> blocks)
+        : position(position), file(std::move(file)), blocks(blocks) {}
+
+    std::size_t position;  ///< in `tensors`
+    gguf::MappedFile file;
+    std::span<const std::byte> blocks;
+    std::mutex mutex;  ///< one for each tensor, so that threads pack different ones at once
+    std::optional<Weight> weight;
+  };
+
+  State(std::vector<gguf::Shard> shards, Device device)
+      : device(device), metadata(std::move(shards.front().header.metadata)) {
+    for (gguf::Shard& shard : shards) {
+      for (gguf::StoredTensor& stored : shard.header.tensors) {
+        const std::string& name = stored.tensor.name;
+        if (!entries.try_emplace(name, tensors.size(), shard.file, stored.blocks).second) {
+          throw Error(fmt::format("two tensors are named {:?}", name));
+        }
+        tensors.push_back(std::move(stored.tensor));
+      }
+    }
+  }
+
+  Entry& entry(std::string_view name) {
+    const auto found = entries.find(name);
+    if (found == entries.end()) throw ArgumentError(fmt::format("the model has no tensor named {:?}", name));
+    return found->second;
+  }
+
+  Device device;
+  Metadata metadata;
+  std::vector<GgufTensor> tensors;
+  std::map<std::string, Entry, std::less<>> entries;
+};
+
+namespace {
+
+Format known_format(const GgufTensor& tensor) {
+  if (!tensor.format) {
+    throw Error(fmt::format("tensor {:?} has type id {}, which rudajit does not know", tensor.name, tensor.gguf_id));
+  }
+  return *tensor.format;
+}
+
+}  // namespace
+
+const Metadata& GgufModel::metadata() const { return state_->metadata; }
+
+std::span<const GgufTensor> GgufModel::tensors() const { return state_->tensors; }
+
+const GgufTensor& GgufModel::tensor(std::string_view name) const {
+  return state_->tensors[state_->entry(name).position];
+}
+
+std::span<const std::byte> GgufModel::blocks(std::string_view name) const {
+  known_format(tensor(name));
+  return state_->entry(name).blocks;
+}
+
+Weight GgufModel::weight(std::string_view name) const {
+  State::Entry& entry = state_->entry(name);
+  const std::scoped_lock lock(entry.mutex);
+  if (entry.weight) return *entry.weight;
+  const GgufTensor& stored = state_->tensors[entry.position];
+  const Weight& weight =
+      entry.weight.emplace(entry.blocks, known_format(stored), stored.shape, stored.big_endian, state_->device);
+  entry.file.release(entry.blocks);
+  return weight;
+}
+
+GgufModel open_gguf(const std::filesystem::path& path, Device device) {
+  try {
+    return GgufModel(std::make_shared<GgufModel::State>(gguf::open_shards(path), device));
+  } catch (const Error& error) {
+    throw Error(fmt::format("cannot open {:?}: {}", path.native(), error.what()));
+  }
+}
+
+}  // namespace rudajit
