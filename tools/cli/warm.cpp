@@ -1,0 +1,145 @@
+// rudajit warm: compiles, with no GPU, every variant that calls on a model's tensors can need.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "rudajit/error.hpp"
+#include "rudajit/kernels.hpp"
+#include "tools/cli/command.hpp"
+#include "tools/cli/models.hpp"
+#include "tools/cli/terminal.hpp"
+#include "tools/support/statistics.hpp"
+
+namespace rudajit::cli {
+namespace {
+
+using Outcome = WarmedVariant::Outcome;
+
+std::string_view name_of(Outcome outcome) {
+  constexpr std::array names{"compiled", "found", "missing", "failed"};
+  return names.at(static_cast<std::size_t>(outcome));
+}
+
+std::vector<double> seconds_of(const WarmReport& report, Outcome outcome) {
+  std::vector<double> seconds;
+  for (const WarmedVariant& variant : report.variants) {
+    if (variant.outcome == outcome) seconds.push_back(variant.seconds);
+  }
+  return seconds;
+}
+
+auto count_of(const WarmReport& report, Outcome outcome) {
+  return std::ranges::count(report.variants, outcome, &WarmedVariant::outcome);
+}
+
+auto count_spilling(const WarmReport& report) {
+  return std::ranges::count_if(report.variants, [](const WarmedVariant& variant) { return variant.spill_bytes > 0; });
+}
+
+std::vector<WeightType> weight_types(const std::vector<std::string>& paths) {
+  std::vector<WeightType> types;
+  for (const std::string& path : paths) {
+    const GgufModel model = open_model(path, Device::open("cpu"));
+    for (const GgufTensor& tensor : model.tensors()) {
+      if (!tensor.format) {
+        report_unknown_type(tensor);
+        continue;
+      }
+      types.push_back({*tensor.format, tensor.shape, tensor.big_endian});
+      // `run` takes a stack of experts as one matrix.
+      if (tensor.shape.size() > 2) types.push_back({*tensor.format, matrix_shape(tensor), tensor.big_endian});
+    }
+  }
+  return types;
+}
+
+void print_report(const WarmReport& report) {
+  for (const WarmedVariant& variant : report.variants) {
+    if (variant.outcome == Outcome::missing) fmt::print("missing: {}\n", variant.description);
+    if (variant.outcome == Outcome::failed) fmt::print("failed: {}\n{}\n", variant.description, variant.error);
+    if (variant.spill_bytes > 0) fmt::print("spills {} bytes: {}\n", variant.spill_bytes, variant.description);
+  }
+  fmt::print("targets: {}\n", fmt::join(report.targets, ", "));
+  if (report.oldest_driver == 0) {
+    fmt::print("no target is a GPU; name one with --target, such as sm_90\n");
+  } else {
+    fmt::print("the cubins need NVIDIA driver {} or later; {} of them spill registers\n", report.oldest_driver,
+               count_spilling(report));
+  }
+  fmt::print("{} variants", report.variants.size());
+  for (const Outcome outcome : {Outcome::compiled, Outcome::found}) {
+    const std::vector<double> seconds = seconds_of(report, outcome);
+    fmt::print(", {} {}", seconds.size(), name_of(outcome));
+    if (!seconds.empty()) fmt::print(" (median {:.2f} ms)", support::median(seconds) * 1e3);
+  }
+  fmt::print(", {} missing, {} failed\n", count_of(report, Outcome::missing), count_of(report, Outcome::failed));
+}
+
+Json json_of(const WarmReport& report) {
+  Json variants = Json::array();
+  for (const WarmedVariant& variant : report.variants) {
+    variants.push_back({{"variant", variant.description},
+                        {"outcome", name_of(variant.outcome)},
+                        {"seconds", variant.seconds},
+                        {"registers", variant.registers},
+                        {"spill_bytes", variant.spill_bytes},
+                        {"error", variant.error}});
+  }
+  return {{"targets", report.targets},
+          {"oldest_driver", report.oldest_driver == 0 ? Json() : Json(report.oldest_driver)},
+          {"compiled", count_of(report, Outcome::compiled)},
+          {"disk_hits", count_of(report, Outcome::found)},
+          {"missing", count_of(report, Outcome::missing)},
+          {"failed", count_of(report, Outcome::failed)},
+          {"spilling", count_spilling(report)},
+          {"variants", variants}};
+}
+
+class Warm final : public Command {
+ public:
+  Usage usage() override {
+    return {
+        "warm",
+        "Compile ahead of time, with no GPU, every kernel that a model can need",
+        {{"MODEL", &paths_, "GGUF files (default: the sample model)"},
+         {"--target", &options_.targets, "native, sm_90, x86-64-v3 and so on; may repeat (default: this machine's)"},
+         {"--dtype", &dtypes_, "An activation type: f32, f16 or bf16; may repeat (default: all)"},
+         {"--precision", &precisions_, "exact or fast; may repeat (default: both)"},
+         {"--jobs", &options_.jobs, "Compiles at a time (default: one for each core)"},
+         {"--check", &check_, "Compile nothing, and fail if anything is missing"},
+         {"--rebuild", &rebuild_, "Also replace what another compiler version built"}}};
+  }
+
+  bool execute(Json* json) override {
+    if (check_ && rebuild_) throw ArgumentError("--check compiles nothing, so it cannot go with --rebuild");
+    if (check_) options_.mode = WarmMode::check;
+    if (rebuild_) options_.mode = WarmMode::rebuild;
+    for (const std::string& name : dtypes_) options_.dtypes.push_back(dtype_named(name));
+    for (const std::string& name : precisions_) options_.precisions.push_back(precision_named(name));
+    options_.progress = [](int done, int total) { show_progress("variants", done, total); };
+
+    const WarmReport report = warm(weight_types(paths_), options_);
+    if (json != nullptr) {
+      *json = json_of(report);
+    } else {
+      print_report(report);
+    }
+    return count_of(report, Outcome::missing) + count_of(report, Outcome::failed) == 0;
+  }
+
+ private:
+  std::vector<std::string> paths_ = {""};
+  std::vector<std::string> dtypes_;
+  std::vector<std::string> precisions_;
+  bool check_ = false;
+  bool rebuild_ = false;
+  WarmOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> warm_command() { return std::make_unique<Warm>(); }
+
+}  // namespace rudajit::cli
