@@ -1,0 +1,160 @@
+#include "tools/bench/benchmark.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <exception>
+#include <memory>
+
+#include "rudajit/kernels.hpp"
+#include "tools/bench/cublas_peer.hpp"
+#include "tools/bench/ggml_peer.hpp"
+#include "tools/bench/limits.hpp"
+#include "tools/bench/report.hpp"
+#include "tools/support/random_data.hpp"
+
+namespace rudajit::bench {
+namespace {
+
+template <class Work>
+void attempt(std::vector<std::string>& failures, std::string_view what, const Work& work) {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    failures.push_back(fmt::format("{}: {}", what, error.what()));
+  }
+}
+
+bool fits(Format format, Shape shape) { return shape.k % format.block_values() == 0; }
+
+class Benchmark {
+ public:
+  explicit Benchmark(const Options& options) : options_(options), device_(Device::open(options.device)) {
+    results_.device = device_.model() + " (" + device_.target() + ")";
+  }
+
+  Results run() {
+    if (options_.hardware == Hardware::gpu) {
+      compile_on_all_cores();
+      attempt(results_.peer_failures, "limits", [&] { results_.limits = measure_gpu_limits(device_, options_); });
+    }
+    if (options_.hardware == Hardware::cpu) results_.limits = measure_cpu_limits(device_, options_);
+    if (options_.peers) attempt(results_.peer_failures, "ggml", [&] { ggml_ = std::make_unique<GgmlPeer>(options_); });
+    print_heading(options_, results_);
+    for (const Shape shape : options_.shapes) {
+      attempt(results_.failures, fmt::format("{}x{}", shape.n, shape.k), [&] { run_shape(shape); });
+    }
+    return results_;
+  }
+
+ private:
+  /// What fails to compile here fails again, with its reason, in the call that needs it.
+  void compile_on_all_cores() const {
+    std::vector<WeightType> weights;
+    for (const Format format : options_.formats) {
+      for (const Shape shape : options_.shapes) {
+        if (fits(format, shape)) weights.push_back({.format = format, .shape = {shape.n, shape.k}});
+      }
+    }
+    WarmOptions warming;
+    warming.targets = {device_.target()};
+    warming.dtypes = options_.dtypes;
+    warming.precisions = options_.precisions;
+    warm(weights, warming);
+  }
+
+  /// After a failure, ggml's state is unknown: it sits out the rest of the run, and is not even destroyed.
+  template <class Work>
+  void with_ggml(const Work& work) {
+    if (!ggml_) return;
+    const std::size_t failures = results_.peer_failures.size();
+    attempt(results_.peer_failures, "ggml", work);
+    if (results_.peer_failures.size() > failures)
+      static_cast<void>(ggml_.release());  // NOLINT(bugprone-unused-return-value)
+  }
+
+  void run_shape(Shape shape) {
+    cublas_.clear();
+    if (options_.peers && options_.hardware == Hardware::gpu) {
+      attempt(results_.peer_failures, "cuBLAS", [&] { cublas_ = measure_cublas(device_, options_, shape); });
+    }
+    for (const DType dtype : options_.dtypes) {
+      const Activations x(dtype, options_.rows.back(), shape.k, options_.seed);
+      const DeviceOperands operands(device_, x, shape);
+      with_ggml([&] { ggml_->set_activations(x, shape); });
+      for (const Format format : options_.formats) {
+        if (!fits(format, shape)) {
+          fmt::print("{}: skipped, since {} is not whole blocks of {}\n", format.name(), shape.k,
+                     format.block_values());
+          continue;
+        }
+        attempt(results_.failures, fmt::format("{} {}x{}", format.name(), shape.n, shape.k),
+                [&] { run_weight(format, shape, x, operands); });
+        if (!options_.json_path.empty()) write_json(options_, results_);
+      }
+    }
+  }
+
+  void run_weight(Format format, Shape shape, const Activations& x, const DeviceOperands& operands) {
+    const std::vector<std::byte> blocks = options_.quantize
+                                              ? quantized_gaussian_blocks(format, shape.n * shape.k, options_.seed)
+                                              : support::random_blocks(format, shape.n * shape.k, options_.seed);
+    const support::BlockMatrix w{.blocks = blocks, .format = format, .n = shape.n, .k = shape.k};
+    const Expected expected(x, w, options_.rows);
+
+    const int most_copies = plan_batch(options_, w, x.dtype(), options_.rows.front()).copies;
+    std::vector<Weight> copies;
+    copies.reserve(most_copies);
+    for (int i = 0; i < most_copies; ++i) copies.emplace_back(blocks, format, std::array{w.n, w.k}, false, device_);
+    bool ggml_has_format = false;
+    with_ggml([&] { ggml_has_format = ggml_->set_weight(w, most_copies); });
+
+    for (const std::int64_t rows : options_.rows) {
+      const Batch batch = plan_batch(options_, w, x.dtype(), rows);
+      std::vector<Contender> contenders;
+      for (const Precision precision : options_.precisions) {
+        contenders.push_back(operands.contender(batch, expected, [&, precision](int index, Stream stream) {
+          matmul(operands.x(rows), copies[index % batch.copies], operands.out(rows),
+                 {.precision = precision, .stream = stream});
+        }));
+      }
+      if (ggml_has_format) with_ggml([&] { contenders.push_back(ggml_->contender(batch, expected)); });
+      record(w, x.dtype(), rows, race(contenders, options_.rounds));
+    }
+  }
+
+  /// `figures` has one for each precision, and then ggml's, if it took part.
+  void record(const support::BlockMatrix& w, DType dtype, std::int64_t rows, const std::vector<Figure>& figures) {
+    for (std::size_t i = 0; i < options_.precisions.size(); ++i) {
+      Cell cell{.format = w.format,
+                .shape = {w.n, w.k},
+                .rows = rows,
+                .precision = options_.precisions[i],
+                .dtype = dtype,
+                .bytes = bytes_of_call(w, dtype, rows),
+                .operations = operations_of_call({w.n, w.k}, rows),
+                .ours = figures[i]};
+      if (figures.size() > options_.precisions.size()) cell.ggml = figures.back();
+      cell.peak_rate = cell.precision == Precision::fast ? results_.limits.int8_rate : results_.limits.f32_rate;
+      if (!cublas_.empty()) {
+        const std::int64_t busy_rows = std::max(rows, arithmetic_bound_rows);
+        cell.cublas = cublas_.at(rows);
+        cell.peak_rate = operations_of_call(cell.shape, busy_rows) / cublas_.at(busy_rows).seconds;
+      }
+      print_cell(options_, results_.limits, cell);
+      results_.cells.push_back(cell);
+    }
+  }
+
+  const Options& options_;
+  Device device_;
+  Results results_;
+  std::unique_ptr<GgmlPeer> ggml_;
+  std::map<std::int64_t, Figure> cublas_;  ///< for the shape at hand, by row count
+};
+
+}  // namespace
+
+Results run_benchmark(const Options& options) { return Benchmark(options).run(); }
+
+}  // namespace rudajit::bench

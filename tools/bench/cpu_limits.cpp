@@ -1,0 +1,109 @@
+#include <omp.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+
+#include "tools/bench/limits.hpp"
+
+#ifdef __x86_64__
+// Only these functions take the wider instructions, so the program still starts on any processor.
+#define WIDEST_VECTORS __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define WIDEST_VECTORS
+#endif
+
+namespace rudajit::bench {
+namespace {
+
+constexpr int attempts = 7;
+constexpr int steps = 2'000'000;
+
+using CacheLine = std::uint64_t __attribute__((vector_size(64)));
+
+/// Reads `streams` equal parts of the lines side by side.
+WIDEST_VECTORS void read_lines(const CacheLine* lines, std::size_t count, std::size_t streams) {
+  const std::size_t part = count / streams;
+  CacheLine sum{};
+  for (std::size_t line = 0; line < part; ++line) {
+    for (std::size_t stream = 0; stream < streams; ++stream) sum ^= lines[stream * part + line];
+  }
+  [[maybe_unused]] const volatile CacheLine used = sum;
+}
+
+/// The shortest time in which every thread does `work`.
+template <class Work>
+double best_seconds(int threads, const Work& work) {
+  double best = 1e9;
+  for (int attempt = 0; attempt < attempts; ++attempt) {
+    const double start = omp_get_wtime();
+#pragma omp parallel num_threads(threads)
+    work(omp_get_thread_num());
+    best = std::min(best, omp_get_wtime() - start);
+  }
+  return best;
+}
+
+double measure_read_rate(const Device& device, const Options& options) {
+  const std::size_t lines_per_thread = options.footprint_bytes / sizeof(CacheLine) / options.threads;
+  const std::size_t bytes = lines_per_thread * sizeof(CacheLine) * options.threads;
+  const Buffer memory = device.allocate(bytes);
+  std::memset(memory.get(), 1, bytes);
+  const auto* lines = reinterpret_cast<const CacheLine*>(memory.get());
+  double rate = 0;
+  // Odd counts keep the streams out of each other's cache sets.
+  for (const std::size_t streams : {1, 3, 5, 7}) {
+    const double seconds = best_seconds(
+        options.threads, [&](int thread) { read_lines(lines + thread * lines_per_thread, lines_per_thread, streams); });
+    rate = std::max(rate, static_cast<double>(bytes) / seconds);
+  }
+  return rate;
+}
+
+#ifdef __x86_64__
+
+/// Independent sums, enough to hide the latency of two pipes.
+constexpr int chains = 12;
+
+// The body is repeated for `chains` registers, named by \sum. Registers 14 and 15 hold the factors.
+#define REPEAT_ON_EVERY_SUM(body)                                                                               \
+  int left = steps;                                                                                             \
+  asm volatile("vzeroall\n1:\n.irp sum,0,1,2,3,4,5,6,7,8,9,10,11\n" body "\n.endr\ndec %0\njnz 1b\nvzeroupper"  \
+               : "+r"(left)                                                                                     \
+               :                                                                                                \
+               : "cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", \
+                 "xmm11", "xmm12", "xmm13", "xmm14", "xmm15")
+
+void f32_avx512(int /*thread*/) { REPEAT_ON_EVERY_SUM("vfmadd231ps %%zmm14, %%zmm15, %%zmm\\sum"); }
+void f32_avx2(int /*thread*/) { REPEAT_ON_EVERY_SUM("vfmadd231ps %%ymm14, %%ymm15, %%ymm\\sum"); }
+void int8_vnni(int /*thread*/) { REPEAT_ON_EVERY_SUM("vpdpbusd %%zmm14, %%zmm15, %%zmm\\sum"); }
+void int8_avx2(int /*thread*/) {
+  REPEAT_ON_EVERY_SUM(
+      "vpmaddubsw %%ymm14, %%ymm15, %%ymm12\nvpmaddwd %%ymm12, %%ymm13, %%ymm12\n"
+      "vpaddd %%ymm12, %%ymm\\sum, %%ymm\\sum");
+}
+
+void measure_peaks(int threads, Limits& limits) {
+  if (!__builtin_cpu_supports("avx2")) return;
+  const auto rate = [&](void (*loop)(int), int products) {
+    return 2.0 * products * chains * steps * threads / best_seconds(threads, loop);
+  };
+  limits.f32_rate = __builtin_cpu_supports("avx512f") ? rate(f32_avx512, 16) : rate(f32_avx2, 8);
+  limits.int8_rate = __builtin_cpu_supports("avx512vnni") ? rate(int8_vnni, 64) : rate(int8_avx2, 32);
+}
+
+#else
+
+void measure_peaks(int /*threads*/, Limits& /*limits*/) {}
+
+#endif
+
+}  // namespace
+
+Limits measure_cpu_limits(const Device& device, const Options& options) {
+  Limits limits{.memory_rate = measure_read_rate(device, options)};
+  measure_peaks(options.threads, limits);
+  return limits;
+}
+
+}  // namespace rudajit::bench

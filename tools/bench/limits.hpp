@@ -1,0 +1,15 @@
+// What the hardware can do at best, measured in the same run.
+#pragma once
+
+#include "rudajit/device.hpp"
+#include "tools/bench/options.hpp"
+#include "tools/bench/result.hpp"
+
+namespace rudajit::bench {
+
+Limits measure_cpu_limits(const Device& device, const Options& options);
+
+/// Leaves the device's context current on this thread.
+Limits measure_gpu_limits(const Device& device, const Options& options);
+
+}  // namespace rudajit::bench

@@ -1,0 +1,131 @@
+#include "tools/bench/options.hpp"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <random>
+#include <sstream>
+
+#include "rudajit/error.hpp"
+
+namespace rudajit::bench {
+namespace {
+
+using Names = std::vector<std::string>;
+
+struct Lists {
+  Names formats;
+  Names shapes;
+  std::vector<std::int64_t> rows;
+  Names precisions;
+  Names dtypes;
+};
+
+Lists default_lists(Hardware hardware) {
+  if (hardware == Hardware::gpu) {
+    return {.formats = {"quantized"},
+            .shapes = {"4096x14336", "14336x4096", "8192x28672", "28672x8192"},
+            .rows = {1, 4, 8, 16, 64, 512, 4096},
+            .precisions = {"fast", "exact"},
+            .dtypes = {"bf16"}};
+  }
+  if (hardware == Hardware::simulator) {
+    return {.formats = {"q4_k"}, .shapes = {"256x512"}, .rows = {1, 16}, .precisions = {"fast"}, .dtypes = {"bf16"}};
+  }
+  return {.formats = {"q4_0", "q4_k", "q5_k", "q6_k", "q8_0", "q3_k", "mxfp4", "iq2_xs", "iq3_s", "iq1_s"},
+          .shapes = {"4096x4096"},
+          .rows = {1, 8, 256},
+          .precisions = {"fast", "exact"},
+          .dtypes = {"f32"}};
+}
+
+template <class List>
+const List& given_or(const List& given, const List& fallback) {
+  return given.empty() ? fallback : given;
+}
+
+std::vector<Format> formats_named(const Names& names) {
+  std::vector<Format> formats;
+  for (const std::string& name : names) {
+    if (name == "all" || name == "quantized") {
+      std::ranges::copy_if(Format::all(), std::back_inserter(formats),
+                           [&](Format format) { return name == "all" || format.block_values() > 1; });
+    } else {
+      formats.push_back(Format::named(name));
+    }
+  }
+  return formats;
+}
+
+Shape shape_named(const std::string& name, std::mt19937_64& random) {
+  if (name == "random") {
+    // Widths are whole blocks in every format, and ggml repacks rows in eights.
+    const std::int64_t n = 8 * std::uniform_int_distribution<std::int64_t>(64, 1536)(random);
+    return {.n = n, .k = 256 * std::uniform_int_distribution<std::int64_t>(2, 48)(random)};
+  }
+  Shape shape;
+  char times = 0;
+  std::istringstream text(name);
+  if (!(text >> shape.n >> times >> shape.k) || !text.eof() || times != 'x' || shape.n < 1 || shape.k < 1) {
+    throw ArgumentError("--shape is '" + name + "'; it takes NxK, such as 4096x14336, or 'random'");
+  }
+  return shape;
+}
+
+void resolve_lists(const Lists& given, Options& options) {
+  const Lists defaults = default_lists(options.hardware);
+  std::mt19937_64 random(options.seed);
+  options.formats = formats_named(given_or(given.formats, defaults.formats));
+  for (const auto& name : given_or(given.shapes, defaults.shapes)) options.shapes.push_back(shape_named(name, random));
+  options.rows = given_or(given.rows, defaults.rows);
+  std::ranges::sort(options.rows);
+  for (const auto& name : given_or(given.precisions, defaults.precisions)) {
+    options.precisions.push_back(precision_named(name));
+  }
+  for (const auto& name : given_or(given.dtypes, defaults.dtypes)) options.dtypes.push_back(dtype_named(name));
+}
+
+}  // namespace
+
+std::variant<Options, int> parse_options(int argc, char** argv) {
+  Options options;
+  options.threads = cpu_threads();
+  Lists lists;
+  std::int64_t footprint_mib = 0;
+
+  CLI::App app("Times rudajit's matmul beside its peers and the hardware's limits. Lists take commas.");
+  app.add_option("--device", options.device, "cpu, cpu:TARGET, cuda, cuda:N or sim")->capture_default_str();
+  app.add_option("--format", lists.formats, "Format names, 'quantized' or 'all'")->delimiter(',');
+  app.add_option("--shape", lists.shapes, "Weight shapes, as NxK or 'random'")->delimiter(',');
+  app.add_option("--rows", lists.rows, "Counts of activation rows")->delimiter(',')->check(CLI::Range(1, 1 << 20));
+  app.add_option("--precision", lists.precisions, "fast, exact")->delimiter(',');
+  app.add_option("--dtype", lists.dtypes, "Activation types: f32, f16, bf16")->delimiter(',');
+  app.add_option("--threads", options.threads, "CPU threads, for every side")->check(CLI::Range(1, 1024));
+  app.add_option("--rounds", options.rounds, "Timings of each side, taken in turn; the median counts")
+      ->check(CLI::Range(1, 1000))
+      ->capture_default_str();
+  app.add_option("--footprint", footprint_mib, "MiB of weight copies to rotate through (default 256, or 16 a thread)")
+      ->check(CLI::Range(1, 1 << 20));
+  app.add_flag("!--no-peers", options.peers, "Leave out ggml and cuBLAS");
+  app.add_flag("--quantize", options.quantize, "Quantize Gaussian weights with ggml, in place of random blocks");
+  app.add_option("--seed", options.seed, "For the data and the random shapes")->capture_default_str();
+  app.add_option("--json", options.json_path, "Also write every figure to this file");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+
+  if (options.device.starts_with("cuda")) options.hardware = Hardware::gpu;
+  if (options.device.starts_with("cuda:")) options.gpu_ordinal = std::stoi(options.device.substr(5));
+  if (options.device.starts_with("sim")) options.hardware = Hardware::simulator;
+  resolve_lists(lists, options);
+  if (footprint_mib == 0) footprint_mib = options.hardware == Hardware::cpu ? std::max(256, 16 * options.threads) : 256;
+  options.footprint_bytes = footprint_mib << 20;
+  if (options.hardware == Hardware::simulator) {
+    options.peers = false;
+    options.rounds = 1;
+  }
+  return options;
+}
+
+}  // namespace rudajit::bench
