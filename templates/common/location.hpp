@@ -1,5 +1,6 @@
 // Where a field lies in a file's block. A format gives locations, not values, so that only read() knows the byte
-// order, and one description serves for reading and for writing back.
+// order, and one description serves for reading and for writing back. read() takes a pointer to the block, or
+// anything else whose [] gives a byte, such as one byte of many blocks in the lanes of a vector.
 #pragma once
 
 #include "common/base.hpp"
@@ -13,12 +14,12 @@ struct Integer {
   int offset;
   static constexpr int width = 8 * Bytes;
 
-  template <bool BigEndian>
-  [[nodiscard]] RJ_FN u32 read(const u8* block) const {
-    u32 value = 0;
+  template <bool BigEndian, class Source>
+  [[nodiscard]] RJ_FN auto read(Source block) const {
+    decltype(block[0] | 0U) value{};
     RJ_UNROLL
     for (int i = 0; i < Bytes; ++i) {
-      value |= u32{block[offset + i]} << 8 * (BigEndian && In == Order::file ? Bytes - 1 - i : i);
+      value |= (block[offset + i] | 0U) << 8 * (BigEndian && In == Order::file ? Bytes - 1 - i : i);
     }
     return value;
   }
@@ -30,8 +31,8 @@ struct Slice {
   int shift;
   static constexpr int width = Width;
 
-  template <bool BigEndian>
-  [[nodiscard]] RJ_FN u32 read(const u8* block) const {
+  template <bool BigEndian, class Source>
+  [[nodiscard]] RJ_FN auto read(Source block) const {
     return (whole.template read<BigEndian>(block) >> shift) & ((1U << Width) - 1);
   }
 };
@@ -42,8 +43,8 @@ struct Joined {
   High high;
   static constexpr int width = Low::width + High::width;
 
-  template <bool BigEndian>
-  [[nodiscard]] RJ_FN u32 read(const u8* block) const {
+  template <bool BigEndian, class Source>
+  [[nodiscard]] RJ_FN auto read(Source block) const {
     return low.template read<BigEndian>(block) | high.template read<BigEndian>(block) << Low::width;
   }
 };
@@ -53,8 +54,8 @@ struct SignedByte {
   int offset;
   static constexpr int width = 8;
 
-  template <bool BigEndian>
-  [[nodiscard]] RJ_FN u32 read(const u8* block) const {
+  template <bool BigEndian, class Source>
+  [[nodiscard]] RJ_FN auto read(Source block) const {
     return block[offset] ^ 0x80U;
   }
 };
@@ -65,9 +66,9 @@ struct WithParity {
   Seven seven;
   static constexpr int width = 8;
 
-  template <bool BigEndian>
-  [[nodiscard]] RJ_FN u32 read(const u8* block) const {
-    const u32 bits = seven.template read<BigEndian>(block);
+  template <bool BigEndian, class Source>
+  [[nodiscard]] RJ_FN auto read(Source block) const {
+    const auto bits = seven.template read<BigEndian>(block);
     return bits | ((0x6996U >> ((bits ^ (bits >> 4)) & 15)) & 1) << 7;
   }
 };
@@ -80,8 +81,8 @@ struct Trit {
   int digit;
   static constexpr int width = 2;
 
-  template <bool BigEndian>
-  [[nodiscard]] RJ_FN u32 read(const u8* block) const {
+  template <bool BigEndian, class Source>
+  [[nodiscard]] RJ_FN auto read(Source block) const {
     return ((block[offset] * power_of_three(digit)) & 255) * 3 >> 8;
   }
 };

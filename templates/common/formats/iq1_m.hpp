@@ -23,7 +23,7 @@ struct iq1_m : Iq1Levels {
                                  .subscale_step = 2,
                                  .subscale_base = 1};
 
-  static RJ_FN const u32* codebook() { return codebooks::iq1; }
+  static RJ_FN constexpr const u32* codebook() { return codebooks::iq1; }
   static RJ_FN constexpr auto entry(int i) { return join(byte_at(i), bits<3>(packed_at<4>(32, i), 0)); }
   static RJ_FN constexpr auto flips(int i) { return bits<1>(packed_at<4>(32, i), 3); }
   static RJ_FN constexpr auto subscale(int g) { return bits<3>(Integer<2, Order::little>{48 + g / 4 * 2}, g % 4 * 3); }

@@ -22,7 +22,7 @@ struct iq1_s : Iq1Levels {
                                  .subscale_step = 2,
                                  .subscale_base = 1};
 
-  static RJ_FN const u32* codebook() { return codebooks::iq1; }
+  static RJ_FN constexpr const u32* codebook() { return codebooks::iq1; }
   static RJ_FN constexpr auto scale(int /*span*/) { return word_at(0); }
   static RJ_FN constexpr auto entry(int i) { return join(byte_at(2 + i), bits<3>(word_at(34 + i / 4 * 2), i % 4 * 3)); }
   static RJ_FN constexpr auto subscale(int g) { return bits<3>(word_at(34 + 2 * g), 12); }

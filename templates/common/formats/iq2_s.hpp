@@ -21,7 +21,7 @@ struct iq2_s : Iq2Levels {
                                  .subscale_step = 2,
                                  .subscale_base = 1};
 
-  static RJ_FN const u32* codebook() { return codebooks::iq2_s; }
+  static RJ_FN constexpr const u32* codebook() { return codebooks::iq2_s; }
   static RJ_FN constexpr auto scale(int /*span*/) { return word_at(0); }
   static RJ_FN constexpr auto entry(int i) { return join(byte_at(2 + i), packed_at<2>(66, i)); }
   static RJ_FN constexpr auto flips(int i) { return byte_at(34 + i); }

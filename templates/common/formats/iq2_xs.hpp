@@ -21,7 +21,7 @@ struct iq2_xs : Iq2Levels {
                                  .subscale_step = 2,
                                  .subscale_base = 1};
 
-  static RJ_FN const u32* codebook() { return codebooks::iq2_xs; }
+  static RJ_FN constexpr const u32* codebook() { return codebooks::iq2_xs; }
   static RJ_FN constexpr auto scale(int /*span*/) { return word_at(0); }
   static RJ_FN constexpr auto entry(int i) { return bits<9>(word_at(2 + 2 * i), 0); }
   static RJ_FN constexpr auto flips(int i) { return with_parity(bits<7>(word_at(2 + 2 * i), 9)); }

@@ -21,7 +21,7 @@ struct iq2_xxs : Iq2Levels {
                                  .subscale_step = 2,
                                  .subscale_base = 1};
 
-  static RJ_FN const u32* codebook() { return codebooks::iq2_xxs; }
+  static RJ_FN constexpr const u32* codebook() { return codebooks::iq2_xxs; }
   static RJ_FN constexpr auto scale(int /*span*/) { return word_at(0); }
   static RJ_FN constexpr auto entry(int i) { return bits<8>(word_at(2 + i / 4 * 8 + i % 4 / 2 * 2), i % 2 * 8); }
   static RJ_FN constexpr auto flags(int g) { return join(word_at(6 + 8 * g), word_at(8 + 8 * g)); }

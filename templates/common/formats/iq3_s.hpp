@@ -19,7 +19,7 @@ struct iq3_s {
                                  .subscale_step = 2,
                                  .subscale_base = 1};
 
-  static RJ_FN const u16* codebook() { return codebooks::iq3_s; }
+  static RJ_FN constexpr const u16* codebook() { return codebooks::iq3_s; }
   static RJ_FN constexpr int level(int code) { return (code < 8 ? 1 : -1) * (code % 8 * 2 + 1); }
   static RJ_FN constexpr auto scale(int /*span*/) { return word_at(0); }
   static RJ_FN constexpr auto entry(int i) { return join(byte_at(2 + i), packed_at<1>(66, i)); }

@@ -20,7 +20,7 @@ struct iq3_xxs {
                                  .subscale_step = 2,
                                  .subscale_base = 1};
 
-  static RJ_FN const u16* codebook() { return codebooks::iq3_xxs; }
+  static RJ_FN constexpr const u16* codebook() { return codebooks::iq3_xxs; }
   static RJ_FN constexpr int level(int code) { return (code < 8 ? 1 : -1) * (code % 8 == 7 ? 62 : code % 8 * 8 + 4); }
   static RJ_FN constexpr auto scale(int /*span*/) { return word_at(0); }
   static RJ_FN constexpr auto entry(int i) { return byte_at(2 + i); }

@@ -1,0 +1,124 @@
+// The GGUF operations on the CPU: plan, then launch.
+#include <algorithm>
+#include <array>
+
+#include "runtime/ops/gguf_kernels.hpp"
+#include "runtime/ops/host/plan.hpp"
+#include "runtime/ops/host/templates.hpp"
+
+namespace rudajit::host {
+namespace {
+
+Variant pack_variant(Format format, bool big_endian, const Target& target) {
+  return {templates().pack, target, {format.index(), big_endian ? 1 : 0}};
+}
+
+Variant dequantize_variant(Format format, const Target& target) {
+  return {templates().dequantize, target, {format.index()}};
+}
+
+PackedMatrix matrix_of(const PackedWeight& weight, i64 index) {
+  PackedMatrix matrix = packed_matrix(weight.extent, weight.device.backend().target());
+  matrix.data = weight.matrix(index);
+  return matrix;
+}
+
+Matrix from_row(Matrix matrix, i64 row) {
+  if (matrix.element == Element::float32) {
+    matrix.data = matrix.at<types::float32>(row, 0);
+  } else {
+    matrix.data = matrix.at<types::float16>(row, 0);
+  }
+  return matrix;
+}
+
+class HostGgufKernels final : public GgufKernels {
+ public:
+  [[nodiscard]] std::span<const KernelTemplate* const> templates() const override {
+    static const Templates& all = host::templates();
+    static const std::array list{&all.pack, &all.dequantize, &all.prepare, &all.matmul_direct, &all.matmul_panel};
+    return list;
+  }
+
+  [[nodiscard]] std::size_t matrix_bytes(const WeightExtent& extent, const Target& target) const override {
+    const PackedMatrix matrix = packed_matrix(extent, target);
+    return matrix.strips * matrix.strip_bytes;
+  }
+
+  void pack(std::span<const std::byte> blocks, bool big_endian, const PackedWeight& weight) const override {
+    Backend& backend = weight.device.backend();
+    const PackedMatrix first = matrix_of(weight, 0);
+    const i64 strips = weight.extent.count * first.strips;
+    const PackArguments arguments{
+        .blocks = reinterpret_cast<const u8*>(blocks.data()),
+        .row_bytes = weight.extent.file_row_bytes(),
+        .weight = first,
+        .matrices = weight.extent.count,
+        .strips_per_task = divide_up(strips, streaming_tasks(std::ssize(blocks), strips, backend.capacity()))};
+    backend.launch({.variant = pack_variant(weight.extent.format, big_endian, backend.target()),
+                    .grid = {static_cast<std::uint32_t>(divide_up(strips, arguments.strips_per_task)), 1, 1}},
+                   &arguments, {});
+  }
+
+  void dequantize(const PackedWeight& weight, i64 matrix, const Matrix& out, Stream stream) const override {
+    Backend& backend = weight.device.backend();
+    const PackedMatrix packed = matrix_of(weight, matrix);
+    const int tasks = streaming_tasks(weight.extent.rows * weight.extent.width * 2, packed.strips, backend.capacity());
+    const DequantizeArguments arguments{.weight = packed, .out = out, .tasks = tasks};
+    backend.launch({.variant = dequantize_variant(weight.extent.format, backend.target()),
+                    .grid = {static_cast<std::uint32_t>(tasks), 1, 1}},
+                   &arguments, stream);
+  }
+
+  void matmul(const MatmulCall& call) const override {
+    Backend& backend = call.weight.device.backend();
+    const WeightExtent& extent = call.weight.extent;
+    const MatmulChoices choices = MatmulChoices::defaults(extent.format, call.precision, backend.target());
+    const i64 slab_rows = round_up(divide_up(call.rows, divide_up(call.rows, max_slab_rows)), choices.tile_rows);
+    for (i64 first = 0; first < call.rows; first += slab_rows) {
+      const int rows = static_cast<int>(std::min(slab_rows, call.rows - first));
+      MatmulPlan plan = plan_matmul(extent, rows, call.precision, backend.target(), choices, backend.capacity());
+      const Scratch records(backend, plan.record_bytes, call.stream);
+
+      plan.prepare_arguments.x = from_row(call.x, first);
+      plan.prepare_arguments.records = records.data();
+      backend.launch(plan.prepare, &plan.prepare_arguments, call.stream);
+
+      MatmulArguments& arguments = plan.multiply_arguments;
+      arguments.weight.data = call.weight.matrix(0);
+      arguments.records = records.data();
+      arguments.out = from_row(call.out, first);
+      arguments.bias = call.bias;
+      backend.launch(plan.multiply, &arguments, call.stream);
+    }
+  }
+
+  void add_pack_variants(const WeightExtent& extent, bool big_endian, const Target& target,
+                         std::vector<Variant>& variants) const override {
+    variants.push_back(pack_variant(extent.format, big_endian, target));
+  }
+
+  void add_dequantize_variants(const WeightExtent& extent, DType /*dtype*/, const Target& target,
+                               std::vector<Variant>& variants) const override {
+    variants.push_back(dequantize_variant(extent.format, target));
+  }
+
+  void add_matmul_variants(const WeightExtent& extent, DType /*dtype*/, Precision precision, const Target& target,
+                           std::vector<Variant>& variants) const override {
+    const MatmulChoices choices = MatmulChoices::defaults(extent.format, precision, target);
+    for (int rows = 1; rows <= choices.direct_rows + 1; ++rows) {
+      const MatmulPlan plan = plan_matmul(extent, rows, precision, target, choices, {});
+      for (const Variant& variant : {plan.prepare.variant, plan.multiply.variant}) {
+        if (std::ranges::find(variants, variant) == variants.end()) variants.push_back(variant);
+      }
+    }
+  }
+};
+
+}  // namespace
+}  // namespace rudajit::host
+
+const rudajit::GgufKernels& rudajit::host_gguf_kernels() {
+  static const host::HostGgufKernels kernels;
+  return kernels;
+}

@@ -1,0 +1,49 @@
+#include "runtime/ops/host/templates.hpp"
+
+#include <array>
+
+#include "host/packed_layout.hpp"
+#include "runtime/ops/parameters.hpp"
+
+namespace rudajit::host {
+
+const Templates& templates() {
+  static const Parameter format = format_parameter();
+  static const Parameter rounded = boolean_parameter("rounded", true);
+  static const std::array pack{format, boolean_parameter("big_endian")};
+  static const std::array dequantize{format};
+  static const std::array prepare{rounded, integer_parameter("group", 32, 0, chunk_values, 16)};
+  static const std::array direct{format, rounded, integer_parameter("rows", 1, 1, 16)};
+  static const std::array panel{format, rounded, integer_parameter("strips", 3, 1, 6),
+                                integer_parameter("rows", 4, 1, 16)};
+  static const Templates all{
+      .pack = {.name = "pack",
+               .header = "host/pack.hpp",
+               .symbol = "rudajit::host::Pack",
+               .parameters = pack,
+               .summary = "file blocks to strips of interleaved rows"},
+      .dequantize = {.name = "dequantize",
+                     .header = "host/dequantize.hpp",
+                     .symbol = "rudajit::host::Dequantize",
+                     .parameters = dequantize,
+                     .summary = "packed weights to f32, f16 or bf16"},
+      .prepare = {.name = "prepare",
+                  .header = "host/prepare.hpp",
+                  .symbol = "rudajit::host::Prepare",
+                  .parameters = prepare,
+                  .summary = "activations of any type and strides to f32, or rounded to 8 bits"},
+      .matmul_direct = {.name = "matmul_direct",
+                        .header = "host/matmul_direct.hpp",
+                        .symbol = "rudajit::host::MatmulDirect",
+                        .parameters = direct,
+                        .summary = "matmul for few rows: weights are decoded as they stream past"},
+      .matmul_panel = {.name = "matmul_panel",
+                       .header = "host/matmul_panel.hpp",
+                       .symbol = "rudajit::host::MatmulPanel",
+                       .parameters = panel,
+                       .summary = "matmul for many rows: weights are decoded once into the cache"},
+  };
+  return all;
+}
+
+}  // namespace rudajit::host

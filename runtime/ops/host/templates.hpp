@@ -1,0 +1,18 @@
+// The CPU's GGUF kernel templates.
+#pragma once
+
+#include "codegen/variant.hpp"
+
+namespace rudajit::host {
+
+struct Templates {
+  KernelTemplate pack;
+  KernelTemplate dequantize;
+  KernelTemplate prepare;
+  KernelTemplate matmul_direct;
+  KernelTemplate matmul_panel;
+};
+
+const Templates& templates();
+
+}  // namespace rudajit::host

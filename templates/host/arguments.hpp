@@ -1,0 +1,93 @@
+// What the CPU's GGUF kernels are launched with. Both the kernels and their planning read this file.
+#pragma once
+
+#include "common/matrix.hpp"
+#include "host/packed_layout.hpp"
+
+namespace rudajit::host {
+
+struct PackedMatrix {
+  u8* data;
+  i64 strip_bytes;
+  int rows;
+  int width;
+  int strips;
+
+  [[nodiscard]] constexpr int chunks() const { return divide_up(width, chunk_values); }
+  [[nodiscard]] constexpr int values_of(int chunk) const { return lesser(chunk_values, width - chunk * chunk_values); }
+  [[nodiscard]] constexpr int units_of(int chunk) const { return divide_up(values_of(chunk), unit_values); }
+};
+
+/// One of `parts` nearly equal parts of 0 to `count`.
+struct Part {
+  constexpr Part(i64 index, i64 parts, i64 count)
+      : first(static_cast<int>(index * count / parts)), end(static_cast<int>((index + 1) * count / parts)) {}
+
+  int first;
+  int end;
+};
+
+/// One chunk of one row of activations, as the tiles read it: the values, a sum per group, and for bytes their scale.
+/// The records of a chunk's rows lie together, so a tile finds its rows at fixed offsets.
+struct Record {
+  bool rounded;  ///< to 8 bits; otherwise f32
+  int group;     ///< of the sums; 0 for none
+
+  [[nodiscard]] constexpr int sums_at() const { return chunk_values * (rounded ? 1 : 4); }
+  [[nodiscard]] constexpr int scale_at() const { return sums_at() + chunk_values / group * 4; }
+  /// The spare line of f32 records keeps a tile's rows in different cache sets.
+  [[nodiscard]] constexpr int bytes() const { return rounded ? scale_at() + 4 : sums_at() + 64; }
+};
+
+/// Only a minimum calls for sums of f32 activations.
+constexpr Record record_for(const Layout& layout, bool rounded) {
+  return {rounded, rounded || layout.minimum_sign != 0 ? layout.group : 0};
+}
+
+/// What is added to levels to make the unsigned bytes that most dot products need. Only VNNI takes all 8 bits of
+/// those; elsewhere such wide levels stay signed.
+constexpr int byte_offset(LevelRange range, bool has_vnni) {
+  return has_vnni || range.most - range.least < 128 ? -range.least : 0;
+}
+
+struct PackArguments {
+  const u8* blocks;
+  i64 row_bytes;
+  PackedMatrix weight;  ///< the first of `matrices`, which follow one another
+  i64 matrices;
+  i64 strips_per_task;
+};
+
+struct DequantizeArguments {
+  PackedMatrix weight;
+  Matrix out;
+  int tasks;
+};
+
+struct PrepareArguments {
+  Matrix x;
+  u8* records;
+  int rows;
+  int padded_rows;  ///< the rest are zero
+  int width;
+  int tasks;
+  /// Sums of bytes are stored as integers times this; as floats where it is 0.
+  int sum_factor;
+};
+
+struct MatmulArguments {
+  PackedMatrix weight;
+  const u8* records;
+  Matrix out;
+  Matrix bias;
+  int rows;
+  int padded_rows;
+  int strip_parts;
+  int row_parts;  ///< there are strip_parts * row_parts tasks
+  int prefetch_bytes;
+};
+
+/// A panel task's scratch holds its strips' chunk, decoded, and then its running sums. In vectors:
+constexpr int panel_strip_vectors(bool rounded) { return rounded ? 128 : chunk_values; }
+
+}  // namespace rudajit::host

@@ -1,0 +1,48 @@
+// Matmul for few rows, where memory is the limit: weights are decoded in registers as they stream past, once.
+#pragma once
+
+#include "host/byte_tile.hpp"
+#include "host/float_tile.hpp"
+#include "host/results.hpp"
+
+namespace rudajit::host {
+
+template <class Format, bool Rounded, int Rows>
+struct DirectParts {
+  using Tile = LevelTile<Format, Rows>;
+  using Chunk = FloatChunk<Format>;
+};
+
+template <class Format, int Rows>
+struct DirectParts<Format, true, Rows> {
+  using Tile = ByteTile<Format, 1, Rows>;
+  using Chunk = DirectChunk<Format, Tile::offset>;
+};
+
+template <class Format, bool Rounded, int Rows>
+struct MatmulDirect {
+  static_assert(!Rounded || Format::layout.family != Family::floats, "plain weights take f32 activations");
+  using Arguments = MatmulArguments;
+  using Parts = DirectParts<Format, Rounded, Rows>;
+
+  static void run(const Arguments& arguments, i64 task, void* /*scratch*/) {
+    constexpr int unit_bytes = packed_layout<Format>.chunk_words() * vector_bytes / chunk_units;
+    const PackedMatrix weight = arguments.weight;
+    const Part strips(task, arguments.strip_parts, weight.strips);
+    for (int strip = strips.first; strip < strips.end; ++strip) {
+      Floats sums[Rows][1] = {};
+      const u8* records = arguments.records;
+      for (int c = 0; c < weight.chunks(); ++c, records += Rows * Parts::Tile::record.bytes()) {
+        const Words* words = chunk_of<Format>(weight, strip, c);
+        const u8* ahead = reinterpret_cast<const u8*>(words) + arguments.prefetch_bytes;
+        typename Parts::Chunk chunk;
+        chunk.open(words, weight.units_of(c));
+        Parts::Tile::add(sums, &chunk, records, weight.units_of(c),
+                         [ahead](i64 unit) RJ_INLINE { prefetch(ahead + unit * unit_bytes, unit_bytes); });
+      }
+      write_results(arguments, strip, 0, Rows, sums[0], 1);
+    }
+  }
+};
+
+}  // namespace rudajit::host

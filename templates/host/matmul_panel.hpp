@@ -1,0 +1,95 @@
+// Matmul for many rows, where arithmetic is the limit. A panel is Strips strips. Each of its chunks is decoded once
+// into the first-level cache, and all the task's rows pass over it, a tile at a time.
+#pragma once
+
+#include "host/byte_tile.hpp"
+#include "host/float_tile.hpp"
+#include "host/results.hpp"
+
+namespace rudajit::host {
+
+template <class Format, bool Rounded, int Strips, int Rows>
+struct PanelParts {
+  using Tile = ValueTile<Format, Strips, Rows>;
+  using Chunk = ValueChunk<Format>;
+};
+
+template <class Format, int Strips, int Rows>
+struct PanelParts<Format, true, Strips, Rows> {
+  using Tile = ByteTile<Format, Strips, Rows>;
+  using Chunk = ExpandedChunk<Format, Tile::offset>;
+};
+
+template <class Format, bool Rounded, int Strips, int Rows>
+struct MatmulPanel {
+  static_assert(!Rounded || Format::layout.family != Family::floats, "plain weights take f32 activations");
+  using Arguments = MatmulArguments;
+  using Tile = typename PanelParts<Format, Rounded, Strips, Rows>::Tile;
+  using Chunk = typename PanelParts<Format, Rounded, Strips, Rows>::Chunk;
+  using Sums = Floats[Rows][Strips];
+  static_assert(sizeof(Chunk) <= panel_strip_vectors(Rounded) * vector_bytes);
+
+  static void run(const Arguments& arguments, i64 task, void* scratch) {
+    const PackedMatrix weight = arguments.weight;
+    const Part panels(task / arguments.row_parts, arguments.strip_parts, divide_up(weight.strips, Strips));
+    const Part tiles(task % arguments.row_parts, arguments.row_parts, arguments.padded_rows / Rows);
+    auto* chunks = static_cast<Chunk*>(scratch);
+    auto* sums = reinterpret_cast<Sums*>(chunks + Strips);
+    for (int strip = panels.first * Strips; strip < panels.end * Strips; strip += Strips) {
+      const int strips = lesser(Strips, weight.strips - strip);
+      for (int c = 0; c < weight.chunks(); ++c) {
+#pragma nounroll
+        for (int s = 0; s < Strips; ++s) {
+          // The last panel repeats a strip where it is short of them.
+          chunks[s].open(chunk_of<Format>(weight, strip + lesser(s, strips - 1), c), weight.units_of(c));
+        }
+        pass_rows(arguments, {strip, strips, c}, tiles, chunks, sums);
+      }
+    }
+  }
+
+ private:
+  struct Place {
+    int strip;
+    int strips;
+    int chunk;
+  };
+
+  __attribute__((noinline)) static void pass_rows(const Arguments& arguments, Place place, Part tiles,
+                                                  const Chunk* chunks, Sums* sums) {
+    constexpr int tile_bytes = Rows * Tile::record.bytes();
+    constexpr int chunk_bytes = packed_layout<Format>.chunk_words() * vector_bytes;
+    const PackedMatrix& weight = arguments.weight;
+    const int units = weight.units_of(place.chunk);
+    const bool last = place.chunk + 1 == weight.chunks();
+    const u8* records =
+        arguments.records + (i64{place.chunk} * arguments.padded_rows + tiles.first * Rows) * Tile::record.bytes();
+    // Each tile fetches its share of the chunks that are decoded next.
+    const auto* next = reinterpret_cast<const u8*>(last ? chunk_of<Format>(weight, place.strip + Strips, 0)
+                                                        : chunk_of<Format>(weight, place.strip, place.chunk + 1));
+    const int share = round_up(divide_up(chunk_bytes, tiles.end - tiles.first), line_bytes);
+    int fetched = 0;
+
+    for (int tile = tiles.first; tile < tiles.end; ++tile, ++sums, records += tile_bytes) {
+      if (fetched < chunk_bytes) {
+        for (int s = 0; s < Strips; ++s) prefetch(next + s * weight.strip_bytes + fetched, share);
+        fetched += share;
+      }
+      if (place.chunk == 0) {
+        RJ_UNROLL
+        for (int i = 0; i < Rows * Strips; ++i) (*sums)[i / Strips][i % Strips] = Floats{};
+      }
+      Tile::add(*sums, chunks, records, units, [records](i64 unit) RJ_INLINE {
+        constexpr int unit_bytes = divide_up(tile_bytes, chunk_units);
+        prefetch(records + tile_bytes + unit * unit_bytes, unit_bytes);
+      });
+      if (last) {
+        for (int s = 0; s < place.strips; ++s) {
+          write_results(arguments, place.strip + s, tile * Rows, Rows, &(*sums)[0][s], Strips);
+        }
+      }
+    }
+  }
+};
+
+}  // namespace rudajit::host
