@@ -13,3 +13,9 @@ add_library(rudajit-stand-in-cuda MODULE runtime/device/cuda/stand_in/module.cpp
 target_link_libraries(rudajit-stand-in-cuda PRIVATE rudajit-cuda-headers)
 target_compile_options(rudajit-stand-in-cuda PRIVATE -O0)
 add_dependencies(rudajit-tests rudajit-stand-in-cuda)
+
+# Beside the binaries, where the GPU kit has it too.
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/data ${CMAKE_CURRENT_BINARY_DIR}/data SYMBOLIC)
+set_source_files_properties(runtime/format_test.cpp PROPERTIES COMPILE_DEFINITIONS
+                            RUDAJIT_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
+add_dependencies(rudajit-tests rudajit-cli)

@@ -33,17 +33,24 @@ class BlockMaker {
     }
   }
 
-  /// Hundreds of times quicker than redrawing whole blocks until one passes.
+  /// Far quicker than redrawing whole blocks until one passes.
   std::span<const std::byte> next() {
-    for (std::size_t at = 0; at < block_.size(); ++at) {
-      const std::byte before = block_[at];
-      redraw(at);
-      if (!is_like_a_models()) block_[at] = before;
-    }
+    vary(0, block_.size());
     return block_;
   }
 
  private:
+  /// Redraws these bytes if that leaves a good block, and else tries each half of them.
+  void vary(std::size_t first, std::size_t end) {
+    const std::vector<std::byte> before = block_;
+    for (std::size_t at = first; at < end; ++at) redraw(at);
+    if (is_like_a_models()) return;
+    block_ = before;
+    if (end - first == 1) return;
+    vary(first, std::midpoint(first, end));
+    vary(std::midpoint(first, end), end);
+  }
+
   void redraw(std::size_t at) {
     // nvfp4 opens with four unsigned 7-bit scales, and decoders disagree on what an eighth bit would mean.
     const bool seven_bits = at < 4 && format_.name() == "nvfp4";

@@ -1,0 +1,22 @@
+// Runs the `rudajit` program as a user does.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
+
+namespace rudajit::test {
+
+struct CliResult {
+  int status = -1;
+  std::string out;
+  std::string err;
+
+  /// Throws unless all of stdout is one JSON value.
+  [[nodiscard]] nlohmann::json json() const { return nlohmann::json::parse(out); }
+};
+
+/// The arguments reach the program as they are, with no shell between.
+CliResult rudajit_cli(std::vector<std::string> arguments);
+
+}  // namespace rudajit::test
