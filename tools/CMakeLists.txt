@@ -1,4 +1,4 @@
-set(RUDAJIT_PEERS "" CACHE PATH "The folder that scripts/peers.sh fills; rudajit-bench is built when it is given")
+set(RUDAJIT_PEERS "" CACHE PATH "The folder that scripts/peers.sh fills; with it, there is a target rudajit-bench")
 
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -16,7 +16,7 @@ target_compile_options(rudajit-cli PRIVATE -O0)
 
 if(RUDAJIT_PEERS)
   file(GLOB sources CONFIGURE_DEPENDS bench/*.cpp)
-  add_executable(rudajit-bench ${sources})
+  add_executable(rudajit-bench EXCLUDE_FROM_ALL ${sources})
   set_source_files_properties(bench/json.cpp bench/options.cpp bench/table.cpp PROPERTIES COMPILE_OPTIONS -O0)
   target_include_directories(rudajit-bench SYSTEM PRIVATE ${RUDAJIT_PEERS}/llama.cpp/ggml/include)
   # ggml's backends are opened by name: from lib/ in the GPU kit, and else from where they were built.

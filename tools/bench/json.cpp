@@ -1,3 +1,4 @@
+#include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
@@ -45,11 +46,14 @@ void write_json(const Options& options, const Results& results) {
                        {"f32_rate", results.limits.f32_rate},
                        {"int8_rate", results.limits.int8_rate},
                        {"launch_seconds", results.limits.launch_seconds}};
-  std::ofstream file(options.json_path);
+  // The file is rewritten as the run goes on, and a run that is stopped must not leave half of one.
+  const std::string unfinished = options.json_path + ".unfinished";
+  std::ofstream file(unfinished);
   file << Json{{"device", results.device}, {"threads", options.threads},   {"limits", limits},
                {"cells", cells},           {"failures", results.failures}, {"peer_failures", results.peer_failures}}
        << '\n';
-  if (!file.flush()) throw Error("cannot write " + options.json_path);
+  if (!file.flush()) throw Error("cannot write " + unfinished);
+  std::filesystem::rename(unfinished, options.json_path);
 }
 
 }  // namespace rudajit::bench

@@ -1,0 +1,54 @@
+#!/usr/bin/env bash
+# Installs what is missing on Debian, and says so. It needs no GPU and no CUDA toolkit.
+#
+#   scripts/setup.sh         to build and test
+#   scripts/setup.sh lint    also the formatters and linters
+#   scripts/setup.sh fuzz    also libFuzzer
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+packages=(
+  ca-certificates ccache cmake g++ ninja-build python3 python3-venv
+  clang-22 libclang-22-dev libpolly-22-dev lld-22 llvm-22-dev libzstd-dev zlib1g-dev
+  doctest-dev libboost-context-dev libcli11-dev libfmt-dev libspdlog-dev libxxhash-dev nlohmann-json3-dev
+)
+case ${1:-} in
+  lint) packages+=(clang-format-22 clang-tidy-22 git shellcheck) ;;
+  fuzz) packages+=(libclang-rt-22-dev) ;;
+esac
+
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian, so nothing is installed. The build needs the likes of: ${packages[*]}"
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "${packages[@]}"; do
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing with apt-get: ${missing[*]}"
+  "${as_root[@]}" apt-get update --quiet
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install --quiet --yes --no-install-recommends "${missing[@]}"
+}
+
+# CUDA 13.0 makes cubins that every driver from 580 on loads.
+install_cuda_wheels() {
+  [[ -f ${CUDA_HOME:-/usr/local/cuda}/include/nvrtc.h || -f /opt/cuda/include/nvrtc.h || -d .cache/cuda ]] && return
+  echo "There is no CUDA toolkit. Installing NVRTC and the driver's headers from NVIDIA's wheels into .cache/cuda"
+  .venv/bin/python -m pip install --quiet --no-deps --target .cache/cuda \
+    nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96
+}
+
+install_packages
+if [[ ! -x .venv/bin/pip ]]; then
+  echo "Making a Python environment in .venv"
+  python3 -m venv .venv
+fi
+install_cuda_wheels
+if [[ ${1:-} == lint && ! -x .venv/bin/mypy ]]; then
+  echo "Installing ruff, mypy and NumPy into .venv"
+  .venv/bin/python -m pip install --quiet ruff==0.17.8 mypy==2.5.0 numpy
+fi
