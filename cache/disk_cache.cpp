@@ -1,5 +1,9 @@
 #include "cache/disk_cache.hpp"
 
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
 #include <system_error>
 #include <utility>
 
@@ -8,9 +12,39 @@
 namespace rudajit::cache {
 namespace {
 
-std::string entry_path(const std::string& folder, const Key& key) { return folder + '/' + key.hex() + ".rjk"; }
+constexpr const char* entry_suffix = ".rjk";
+constexpr const char* no_folder =
+    "there is no cache folder, so every process compiles again: set RUDAJIT_CACHE_DIR or HOME";
+
+std::string entry_path(const std::string& folder, const Key& key) { return folder + '/' + key.hex() + entry_suffix; }
+
+std::string distrust(const std::string& path) {
+  return "not using " + path + ": every user can write to it, and a cache holds executable code (chmod o-w)";
+}
 
 }  // namespace
+
+Survey survey(const std::string& folder, bool for_writing) {
+  if (folder.empty()) throw std::runtime_error(no_folder);
+  if (everyone_can_write(folder)) throw std::runtime_error(distrust(folder));
+  Survey found;
+  try {
+    if (for_writing) {
+      create_folders(folder);
+      if (access(folder.c_str(), W_OK) != 0) throw std::system_error(errno, std::generic_category());
+    }
+    for (const auto& file : std::filesystem::directory_iterator(folder)) {
+      std::error_code vanished;
+      const std::size_t bytes = file.file_size(vanished);
+      if (vanished || file.path().extension() != entry_suffix) continue;
+      ++found.entries;
+      found.bytes += bytes;
+    }
+  } catch (const std::system_error& error) {
+    throw std::runtime_error(folder + ": " + error.code().message());
+  }
+  return found;
+}
 
 DiskCache::DiskCache(Folders folders, Warn warn, std::chrono::milliseconds patience)
     : folders_(std::move(folders)), warn_(std::move(warn)), patience_(patience) {}
@@ -49,7 +83,7 @@ DiskCache::Result DiskCache::find_or_build(const Key& key, const std::function<E
 
 bool DiskCache::trusted(const std::string& path) {
   if (!everyone_can_write(path)) return true;
-  warn_once(path, "not using " + path + ": every user can write to it, and a cache holds executable code (chmod o-w)");
+  warn_once(path, distrust(path));
   return false;
 }
 
@@ -66,7 +100,7 @@ std::optional<Entry> DiskCache::read(const std::string& folder, const Key& key) 
 bool DiskCache::try_writing(const std::function<void()>& write) {
   const std::string& folder = folders_.writable;
   if (folder.empty()) {
-    warn_once(folder, "there is no cache folder, so every process compiles again: set RUDAJIT_CACHE_DIR or HOME");
+    warn_once(folder, no_folder);
     return false;
   }
   if (!trusted(folder)) return false;

@@ -22,6 +22,14 @@ struct Folders {
   bool operator==(const Folders&) const = default;
 };
 
+struct Survey {
+  std::size_t entries = 0;
+  std::size_t bytes = 0;
+};
+
+/// What a folder holds. One for writing is created. Throws std::runtime_error with the reason if it cannot be used.
+Survey survey(const std::string& folder, bool for_writing);
+
 class DiskCache {
  public:
   using Warn = std::function<void(const std::string&)>;

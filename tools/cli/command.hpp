@@ -45,5 +45,6 @@ std::unique_ptr<Command> warm_command();
 std::unique_ptr<Command> emit_command();
 std::unique_ptr<Command> kernels_command();
 std::unique_ptr<Command> sample_command();
+std::unique_ptr<Command> doctor_command();
 
 }  // namespace rudajit::cli
