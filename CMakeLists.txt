@@ -57,6 +57,9 @@ if(RUDAJIT_SANITIZE)
   target_compile_options(rudajit PUBLIC -fsanitize=${RUDAJIT_SANITIZE} -fno-sanitize-recover=all
                                         -fno-omit-frame-pointer)
   target_link_options(rudajit PUBLIC -fsanitize=${RUDAJIT_SANITIZE})
+  # ThreadSanitizer cannot follow the simulator from stack to stack.
+  file(GLOB simulator_sources runtime/device/sim/*.cpp)
+  set_source_files_properties(${simulator_sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
 endif()
 
 if(EXISTS ${PROJECT_SOURCE_DIR}/tools/CMakeLists.txt)

@@ -19,9 +19,10 @@ constexpr std::string_view common_options =
 
 constexpr std::string_view host_options = "-O2 -vectorize-loops -vectorize-slp ";
 
-// The simulator binds the sanitizers' hooks to its own checks. They miss vectors above 16 bytes, so none are formed.
+// As on a GPU, a float saturates into an integer, and dividing by zero does not end the process.
 constexpr std::string_view simulator_options =
-    "-O1 -fno-unroll-loops -fsanitize=thread,alignment -fno-sanitize-thread-func-entry-exit -Wno-pass-failed ";
+    "-O1 -fno-unroll-loops -femulated-tls -debug-info-kind=line-tables-only -fno-strict-float-cast-overflow "
+    "-fsanitize=integer-divide-by-zero -Wno-pass-failed ";
 
 std::string_view level_options(CpuLevel level) {
   switch (level) {
@@ -52,7 +53,10 @@ class Clang final : public Compiler {
   [[nodiscard]] std::string path() const override { return library_.path(); }
 
   [[nodiscard]] Compiled compile(const Variant& variant, const Source& source, Output output) const override {
-    ClangJob job{.options = clang_options(variant.target), .source = &source, .assembly = output == Output::text};
+    ClangJob job{.options = clang_options(variant.target),
+                 .source = &source,
+                 .assembly = output == Output::text,
+                 .check_accesses = variant.target.simulated};
     library_.function<decltype(rudajit_clang_compile)>("rudajit_clang_compile")(job);
     if (!job.succeeded) throw CompileError("cannot compile " + variant.describe() + ":\n" + job.log);
     return {.code = std::move(job.code), .compiler = version(), .warnings = std::move(job.log)};

@@ -3,13 +3,18 @@
 
 #include <clang/CodeGen/CodeGenAction.h>
 #include <clang/Frontend/CompilerInstance.h>
+#include <clang/Frontend/MultiplexConsumer.h>
 #include <clang/Frontend/TextDiagnosticPrinter.h>
 #include <llvm/Config/llvm-config.h>
+#include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/TargetSelect.h>
 #include <pthread.h>
 
 #include <csetjmp>
 #include <mutex>
+
+#include "codegen/clang/access_checks.hpp"
+#include "codegen/clang/trusted_casts.hpp"
 
 namespace rudajit {
 namespace {
@@ -66,6 +71,37 @@ bool parse_options(const ClangJob& job, clang::CompilerInvocation& invocation, l
   return clang::CompilerInvocation::CreateFromArgs(invocation, arguments, diagnostics);
 }
 
+void add_access_checks(llvm::PassBuilder& passes) {
+  passes.registerOptimizerLastEPCallback([](llvm::ModulePassManager& last, llvm::OptimizationLevel,
+                                            llvm::ThinOrFullLTOPhase) { last.addPass(AccessChecks()); });
+}
+
+template <class Emit>
+class Action final : public Emit {
+ public:
+  explicit Action(const ClangJob& job) : job_(job) {}
+
+ private:
+  std::unique_ptr<clang::ASTConsumer> CreateASTConsumer(clang::CompilerInstance& compiler,
+                                                        llvm::StringRef file) override {
+    std::vector<std::unique_ptr<clang::ASTConsumer>> consumers;
+    if (job_.check_accesses) {
+      consumers.push_back(std::make_unique<TrustedCasts>());
+      compiler.getCodeGenOpts().PassBuilderCallbacks.emplace_back(add_access_checks);
+    }
+    consumers.push_back(Emit::CreateASTConsumer(compiler, file));
+    return std::make_unique<clang::MultiplexConsumer>(std::move(consumers));
+  }
+
+  const ClangJob& job_;
+};
+
+template <class Emit>
+bool execute(clang::CompilerInstance& compiler, const ClangJob& job) {
+  Action<Emit> action(job);
+  return compiler.ExecuteAction(action);
+}
+
 void compile(ClangJob& job) {
   llvm::raw_string_ostream log(job.log);
   auto invocation = std::make_shared<clang::CompilerInvocation>();
@@ -79,13 +115,7 @@ void compile(ClangJob& job) {
   compiler.setVerboseOutputStream(log);
   compiler.setOutputStream(std::make_unique<llvm::raw_svector_ostream>(code));
 
-  if (job.assembly) {
-    clang::EmitAssemblyAction action;
-    job.succeeded = compiler.ExecuteAction(action);
-  } else {
-    clang::EmitObjAction action;
-    job.succeeded = compiler.ExecuteAction(action);
-  }
+  job.succeeded = (job.assembly ? execute<clang::EmitAssemblyAction> : execute<clang::EmitObjAction>)(compiler, job);
   job.code = code.str();
 }
 

@@ -12,6 +12,7 @@ struct ClangJob {
   std::vector<std::string> options;
   const Source* source = nullptr;
   bool assembly = false;
+  bool check_accesses = false;  ///< for the simulator
 
   bool succeeded = false;
   std::string code{};

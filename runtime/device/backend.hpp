@@ -21,8 +21,6 @@ struct Launch {
   int threads = 1;  ///< of a block
   /// Dynamic shared memory of a block. On a CPU, each thread's own scratch, aligned to 64 bytes.
   int shared_bytes = 0;
-  /// Blocks of a cluster, along x. More than 1 needs sm_90.
-  int cluster = 1;
   /// The kernel may start before the one ahead of it in the stream ends, and waits for it by itself
   /// (programmatic dependent launch). Needs sm_90.
   bool overlaps = false;

@@ -7,6 +7,7 @@
 #include "rudajit/error.hpp"
 #include "runtime/device/cpu/cpu_backend.hpp"
 #include "runtime/device/cuda/gpus.hpp"
+#include "runtime/device/sim/sim_backend.hpp"
 #include "runtime/fork_guard.hpp"
 
 namespace rudajit {
@@ -41,6 +42,11 @@ Backend& open_backend(std::string_view name) {
     int ordinal = -1;
     if (std::from_chars(digits.begin(), digits.end(), ordinal).ptr != digits.end() || ordinal < 0) refuse(name);
     return open_once("cuda:" + std::to_string(ordinal), [&] { return make_gpu_backend(ordinal); });
+  }
+  if (kind == "sim") {
+    const Target target = Target::named("sim:" + std::string(detail_or("sm_90")));
+    if (target.arch_specific) refuse(name);
+    return open_once(target.name(), [&] { return make_sim_backend(target); });
   }
   refuse(name);
 }

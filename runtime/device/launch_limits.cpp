@@ -10,8 +10,7 @@ namespace {
 constexpr std::int64_t max_grid_x = 0x7fffffff;
 constexpr int max_grid_yz = 65535;
 constexpr int max_block_threads = 1024;
-constexpr int max_portable_cluster = 8;
-constexpr int first_sm_with_clusters = 90;
+constexpr int first_sm_that_overlaps = 90;
 
 [[noreturn]] void refuse(const Variant& variant, const std::string& reason) {
   throw Error("cannot launch " + variant.describe() + ": " + reason);
@@ -32,19 +31,14 @@ void check_gpu_launch(const Launch& launch, const KernelLimits& kernel) {
     refuse(variant, std::string(what) + " is " + std::to_string(value) + ", but it takes " + std::to_string(least) +
                         " to " + std::to_string(most));
   };
-  const bool has_clusters = variant.target.sm >= first_sm_with_clusters;
   require("grid x", launch.grid[0], 0, max_grid_x);
   require("grid y", launch.grid[1], 0, max_grid_yz);
   require("grid z", launch.grid[2], 0, max_grid_yz);
   require("the number of threads", launch.threads, 1, std::min(kernel.max_threads, max_block_threads));
   require("dynamic shared memory", launch.shared_bytes, 0,
           max_shared_bytes(variant.target) - kernel.static_shared_bytes);
-  require("the cluster size", launch.cluster, 1, has_clusters ? max_portable_cluster : 1);
-  if (launch.grid[0] % launch.cluster != 0) {
-    refuse(variant, "grid x is " + std::to_string(launch.grid[0]) + ", not a multiple of the cluster size " +
-                        std::to_string(launch.cluster));
-  }
-  if (launch.overlaps && !has_clusters) refuse(variant, "overlapping the kernel before it needs sm_90");
+  if (launch.overlaps && variant.target.sm < first_sm_that_overlaps)
+    refuse(variant, "overlapping the kernel before it needs sm_90");
 }
 
 }  // namespace rudajit

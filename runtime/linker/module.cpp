@@ -24,7 +24,8 @@ class Context final : public jitlink::JITLinkContext {
   void lookup(const LookupMap& wanted, std::unique_ptr<jitlink::JITLinkAsyncLookupContinuation> next) override {
     jitlink::AsyncLookupResult found;
     for (const auto& [name, flags] : wanted) {
-      const auto import = std::ranges::find(job_.imports, std::string_view(*name), &Import::name);
+      const auto import =
+          std::ranges::find_if(job_.imports, [&](const Import& offered) { return offered.matches(*name); });
       if (import == job_.imports.end()) {
         next->run(llvm::createStringError("it needs " + *name + ", which kernels cannot import"));
         return;
@@ -36,11 +37,11 @@ class Context final : public jitlink::JITLinkContext {
 
   llvm::Error notifyResolved(jitlink::LinkGraph& graph) override {
     for (const jitlink::Symbol* symbol : graph.defined_symbols()) {
-      if (symbol->getScope() == jitlink::Scope::Local) continue;
+      if (!symbol->hasName()) continue;
       job_.linked.symbols[(*symbol->getName()).str()] = symbol->getAddress().toPtr<void*>();
     }
     for (const jitlink::Section& section : graph.sections()) {
-      if (section.getMemLifetime() != llvm::orc::MemLifetime::Standard) continue;
+      if (section.getMemLifetime() != llvm::orc::MemLifetime::Standard || section.empty()) continue;
       const jitlink::SectionRange range(section);
       job_.linked.sections[section.getName().str()] = {range.getStart().toPtr<std::byte*>(), range.getSize()};
     }

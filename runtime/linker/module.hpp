@@ -9,14 +9,19 @@
 
 namespace rudajit {
 
-/// A function that an object may call.
+/// What an object may call or refer to. A name that ends in * stands for all that begin with the rest of it.
 struct Import {
   template <class Result, class... Arguments>
   Import(std::string_view name, Result (*function)(Arguments...))
       : name(name), address(reinterpret_cast<void*>(function)) {}
+  Import(std::string_view name, const void* data) : name(name), address(data) {}
+
+  [[nodiscard]] bool matches(std::string_view symbol) const {
+    return name.ends_with('*') ? symbol.starts_with(name.substr(0, name.size() - 1)) : symbol == name;
+  }
 
   std::string_view name;
-  void* address;
+  const void* address;
 };
 
 /// An object in memory, where it stays until the process ends.

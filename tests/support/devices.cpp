@@ -18,7 +18,7 @@ std::string device_names() {
     if (gpu_targets().empty()) report_skipped("there is no GPU, so no test runs on cuda");
     return !gpu_targets().empty();
   }();
-  return has_gpu ? "cpu,cuda" : "cpu";
+  return has_gpu ? "cpu,sim,cuda" : "cpu,sim";
 }
 
 std::vector<Device> devices_where(bool (*wanted)(const Target&), const std::string& needed) {

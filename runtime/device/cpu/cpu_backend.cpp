@@ -1,13 +1,13 @@
 #include "runtime/device/cpu/cpu_backend.hpp"
 
 #include <fstream>
-#include <vector>
 
 #include "common/base.hpp"
 #include "rudajit/error.hpp"
 #include "runtime/binaries.hpp"
 #include "runtime/device/cpu/host_memory.hpp"
 #include "runtime/device/cpu/parallel_for.hpp"
+#include "runtime/device/scratch_slots.hpp"
 #include "runtime/device/synchronous_backend.hpp"
 #include "runtime/linker/link.hpp"
 #include "runtime/variant_table.hpp"
@@ -20,14 +20,7 @@ using HostKernel = void (*)(const void* arguments, i64 task, void* scratch);
 // Prefetchers stay within a page, so workers whose scratch is pages apart do not take each other's lines.
 constexpr std::size_t worker_scratch_step = 4096;
 
-struct ScratchSlot {
-  Buffer memory;
-  std::size_t bytes = 0;
-  bool taken = false;
-};
-
-/// One slot for each Scratch that the calling thread has had at once.
-thread_local std::vector<ScratchSlot> scratch_slots;
+thread_local ScratchSlots own_scratch;
 
 HostKernel load_kernel(const Variant& variant) {
   if (variant.target.is_cuda()) throw ArgumentError("cannot launch " + variant.describe() + " on the CPU");
@@ -55,22 +48,8 @@ class CpuBackend final : public SynchronousBackend {
   [[nodiscard]] Capacity capacity() const override { return {.processors = cpu_threads()}; }
   Buffer allocate(std::size_t bytes) override { return allocate_host(bytes); }
 
-  void* take_scratch(std::size_t bytes, Stream /*stream*/) override {
-    const auto idle = std::ranges::find(scratch_slots, false, &ScratchSlot::taken);
-    ScratchSlot& slot = idle == scratch_slots.end() ? scratch_slots.emplace_back() : *idle;
-    if (slot.bytes < bytes) {
-      slot = {};
-      slot = {.memory = allocate_host(bytes), .bytes = bytes};
-    }
-    slot.taken = true;
-    return slot.memory.get();
-  }
-
-  void return_scratch(void* memory, Stream /*stream*/) noexcept override {
-    for (ScratchSlot& slot : scratch_slots) {
-      if (slot.memory.get() == memory) slot.taken = false;
-    }
-  }
+  void* take_scratch(std::size_t bytes, Stream /*stream*/) override { return own_scratch.take(bytes, *this); }
+  void return_scratch(void* memory, Stream /*stream*/) noexcept override { own_scratch.give_back(memory); }
 
   void launch(const Launch& launch, const void* arguments, Stream stream) override {
     const HostKernel kernel = kernels_.find_or_load(launch.variant, [&] { return load_kernel(launch.variant); });

@@ -145,16 +145,9 @@ class CudaBackend final : public Backend {
   }
 
   void enqueue(CUfunction function, const Launch& launch, const void* arguments, Stream stream) const {
-    std::array<CUlaunchAttribute, 2> attributes{};
-    unsigned count = 0;
-    if (launch.cluster > 1) {
-      attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-      attributes[count++].value.clusterDim = {.x = static_cast<unsigned>(launch.cluster), .y = 1, .z = 1};
-    }
-    if (launch.overlaps) {
-      attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-      attributes[count++].value.programmaticStreamSerializationAllowed = 1;
-    }
+    CUlaunchAttribute overlap{};
+    overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    overlap.value.programmaticStreamSerializationAllowed = 1;
     const CUlaunchConfig config{.gridDimX = launch.grid[0],
                                 .gridDimY = launch.grid[1],
                                 .gridDimZ = launch.grid[2],
@@ -163,8 +156,8 @@ class CudaBackend final : public Backend {
                                 .blockDimZ = 1,
                                 .sharedMemBytes = static_cast<unsigned>(launch.shared_bytes),
                                 .hStream = handle_of(stream),
-                                .attrs = count == 0 ? nullptr : attributes.data(),
-                                .numAttrs = count};
+                                .attrs = launch.overlaps ? &overlap : nullptr,
+                                .numAttrs = launch.overlaps ? 1U : 0U};
     void* parameter = const_cast<void*>(arguments);
     driver_.launch(&config, function, &parameter, nullptr);
   }

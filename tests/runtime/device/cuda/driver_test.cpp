@@ -109,15 +109,12 @@ TEST_CASE_FIXTURE(Machine, "a launch reaches the driver as it was planned") {
   CHECK(plain.first_argument_word == &target_value);
   CHECK(plain.attributes.empty());
 
-  ramp.cluster = 4;
   ramp.overlaps = true;
   launch(ramp, *stream);
   const std::vector<CUlaunchAttribute>& attributes = cuda.launches.at(1).attributes;
-  REQUIRE(attributes.size() == 2);
-  CHECK(attributes[0].id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
-  CHECK(attributes[0].value.clusterDim.x == 4);
-  CHECK(attributes[1].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
-  CHECK(attributes[1].value.programmaticStreamSerializationAllowed == 1);
+  REQUIRE(attributes.size() == 1);
+  CHECK(attributes[0].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+  CHECK(attributes[0].value.programmaticStreamSerializationAllowed == 1);
   CHECK(cuda.calls["cuLibraryLoadData"] == 1);
   CHECK(cuda.calls["cuFuncSetAttribute"] == 1);
 }
