@@ -40,15 +40,35 @@ struct Record {
 };
 
 /// Only a minimum calls for sums of f32 activations.
-constexpr Record record_for(const Layout& layout, bool rounded) {
-  return {rounded, rounded || layout.minimum_sign != 0 ? layout.group : 0};
-}
+constexpr Record float_record(const Layout& layout) { return {false, layout.minimum_sign != 0 ? layout.group : 0}; }
 
-/// What is added to levels to make the unsigned bytes that most dot products need. Only VNNI takes all 8 bits of
-/// those; elsewhere such wide levels stay signed.
-constexpr int byte_offset(LevelRange range, bool has_vnni) {
-  return has_vnni || range.most - range.least < 128 ? -range.least : 0;
-}
+/// How a format's weights become the bytes of a dot product.
+struct ByteScheme {
+  /// `decodes_once`: the bytes serve many rows, so work on them is cheap.
+  constexpr ByteScheme(const Layout& layout, LevelRange levels, bool has_vnni, bool decodes_once)
+      : range(levels), group(layout.group) {
+    if (has_vnni && decodes_once && layout.subscale_bits != 0) {
+      const int least = layout.subscale_base;
+      const int most = least + layout.subscale_step * ((1 << layout.subscale_bits) - 1);
+      const LevelRange products{lesser(levels.least * most, levels.most * least),
+                                greater(levels.most * most, levels.least * least)};
+      if (products.most - products.least < 256) {
+        folds_subscales = true;
+        range = products;
+        group = layout.scale_span;
+      }
+    }
+    // Most dot products need one side unsigned. Only VNNI takes all 8 bits of that; elsewhere wide levels stay signed.
+    offset = has_vnni || range.most - range.least < 128 ? -range.least : 0;
+    record = {true, layout.minimum_sign != 0 ? layout.group : group};
+  }
+
+  bool folds_subscales = false;  ///< into the levels, where the products fit a byte
+  LevelRange range;
+  int group;       ///< values with one f32 scale
+  int offset = 0;  ///< added to each level
+  Record record{};
+};
 
 struct PackArguments {
   const u8* blocks;

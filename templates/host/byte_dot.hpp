@@ -1,7 +1,6 @@
-// Sums of products of bytes, four to a lane, in the best way that the target has for a format's range of levels.
+// Sums of products of bytes, four to a lane, in the best way that the target has for a range of weights.
 #pragma once
 
-#include "host/arguments.hpp"
 #include "host/simd.hpp"
 
 namespace rudajit::host {
@@ -18,13 +17,10 @@ inline constexpr bool has_byte_dot = true;
 inline constexpr bool has_byte_dot = false;
 #endif
 
-/// Weights are level + `offset`; activations are from -127 to 127. Products come in runs of Run, a power of two.
-template <class Format, int Run>
+/// Weights are from Least to Most, and activations from -127 to 127. Products come in runs of Run, a power of two.
+template <int Least, int Most, int Run>
 class ByteDot {
  public:
-  static constexpr LevelRange range = level_range<Format>();
-  static constexpr int offset = byte_offset(range, has_vnni);
-
   RJ_FN void start(Ints first) { total_ = first; }
   [[nodiscard]] RJ_FN Ints total() const { return total_; }
 
@@ -52,7 +48,7 @@ class ByteDot {
   /// How many pairs of products fit in 16 bits.
   static constexpr int depth() {
     int pairs = Run;
-    while (pairs * 2 * 127 * greater(range.most + offset, -range.least - offset) > 32767) pairs /= 2;
+    while (pairs * 2 * 127 * greater(Most, -Least) > 32767) pairs /= 2;
     return pairs;
   }
 
@@ -60,7 +56,7 @@ class ByteDot {
 #ifdef RJ_X86
     auto unsigned_side = as<Chars>(weights);
     auto signed_side = as<Chars>(x);
-    if constexpr (range.least + offset < 0) {
+    if constexpr (Least < 0) {
 #ifdef __AVX512F__
       signed_side = unsigned_side < 0 ? -signed_side : signed_side;
 #else

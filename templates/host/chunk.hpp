@@ -1,10 +1,12 @@
-// One chunk of one strip, as the tiles read it. After `open`, `unit(u).quad(q)` gives level + offset as bytes.
+// One chunk of one strip, as bytes. After `open`, `unit(u).quad(q)` gives level + offset of four values of each row.
 #pragma once
 
 #include "host/arguments.hpp"
-#include "host/grid_unit.hpp"
-#include "host/plane_unit.hpp"
+#include "host/byte_dot.hpp"
+#include "host/grid_codes.hpp"
+#include "host/plane_codes.hpp"
 #include "host/scales.hpp"
+#include "host/trit_codes.hpp"
 
 namespace rudajit::host {
 
@@ -14,82 +16,63 @@ RJ_FN const Words* chunk_of(const PackedMatrix& weight, int strip, int chunk) {
          i64{chunk} * packed_layout<Format>.chunk_words();
 }
 
-/// Decodes each unit when it is asked for: for few rows of activations.
+template <class Format, bool Expanded>
+inline constexpr ByteScheme byte_scheme{Format::layout, level_range<Format>(), has_vnni, Expanded};
+
+template <class Format, int Offset>
+using Codes =
+    Choose<Format::layout.family == Family::grid, GridCodes<Format, Offset>,
+           Choose<Format::layout.family == Family::base3, TritCodes<Format, Offset>, PlaneCodes<Format, Offset>>>;
+
+/// Leaves what it can to be decoded in registers: for few rows of activations.
 template <class Format, int Offset>
 struct PackedChunk {
-  static constexpr Layout layout = Format::layout;
-  static constexpr int offset = Offset;
-
   RJ_FN void open(const Words* chunk, int /*units*/) {
-    words = chunk;
     scales.decode(chunk);
+    codes.open(chunk);
   }
 
-  static RJ_FN auto unit(const Words* chunk, int index) {
-    if constexpr (layout.family == Family::grid) {
-      return GridUnit<Format, Offset>(chunk, index);
-    } else {
-      return PlaneUnit<Format, Offset>(chunk, index);
-    }
-  }
-  [[nodiscard]] RJ_FN auto unit(int index) const { return unit(words, index); }
+  [[nodiscard]] RJ_FN auto unit(int index) const { return codes.unit(index); }
 
   Scales<Format> scales;
-  const Words* words;
+  Codes<Format, Offset> codes;
 };
 
 /// Decodes all its units at once: for many rows.
-template <class Format, int Offset>
+template <class Format>
 struct ExpandedChunk {
-  static constexpr Layout layout = Format::layout;
-  static constexpr int offset = Offset;
-
-  struct Unit {
-    const Words* quads;
-    [[nodiscard]] RJ_FN Words quad(int index) const { return quads[index]; }
-  };
+  static constexpr ByteScheme scheme = byte_scheme<Format, true>;
+  static constexpr int code_offset = byte_scheme<Format, false>.offset;
 
   RJ_FN void open(const Words* chunk, int units) {
     scales.decode(chunk);
-    if constexpr (layout.family == Family::base3) {
-      expand_trits(chunk + packed_layout<Format>.header_words);
-    } else {
+    Codes<Format, code_offset> codes;
+    codes.open(chunk);
 #pragma nounroll
-      for (int u = 0; u < units; ++u) {
-        const auto unit = PackedChunk<Format, Offset>::unit(chunk, u);
-        RJ_UNROLL
-        for (int q = 0; q < unit_quads; ++q) quads[u * unit_quads + q] = unit.quad(q);
-      }
-    }
-  }
-
-  [[nodiscard]] RJ_FN Unit unit(int index) const { return {quads + index * unit_quads}; }
-
-  Scales<Format> scales;
-  Words quads[round_up(chunk_values / 4, trits_per_byte)];
-
- private:
-  /// A fraction's leading base-3 digit says which third it is in, and tripling it brings up the next.
-  RJ_FN void expand_trits(const Words* fractions) {
-    static_assert(layout.code_step == 1 && Offset == layout.zero);
-#pragma nounroll
-    for (int word = 0; word < packed_layout<Format>.shared_words; ++word) {
-      auto fraction = as<Bytes>(fractions[word]);
+    for (int u = 0; u < units; ++u) {
+      const auto unit = codes.unit(u);
+      Words decoded[unit_quads];
       RJ_UNROLL
-      for (int digit = 0; digit < trits_per_byte; ++digit) {
-        const Bytes upper = fraction > 170 ? splat<u8>(2) : splat<u8>(1);
-        quads[word * trits_per_byte + digit] = as<Words>(fraction > 85 ? upper : Bytes{});
-        Bytes doubled = fraction + fraction;
-        settle(doubled);
-        fraction += doubled;
+      for (int q = 0; q < unit_quads; ++q) {
+        decoded[q] = unit.quad(q);
+        if constexpr (scheme.folds_subscales) {
+          decoded[q] = fold(decoded[q], scales.subscale[group_of<Format::layout.group>(u, 4 * q)]);
+        }
       }
+      RJ_UNROLL
+      for (int q = 0; q < unit_quads; ++q) quads[u * unit_quads + q] = decoded[q];
     }
   }
-};
 
-/// The chunk for few rows. Base-3 digits do not fall into units, so they are always expanded.
-template <class Format, int Offset>
-using DirectChunk =
-    Choose<Format::layout.family == Family::base3, ExpandedChunk<Format, Offset>, PackedChunk<Format, Offset>>;
+  [[nodiscard]] RJ_FN StoredUnit unit(int index) const { return {quads + index * unit_quads}; }
+
+  /// Every result fits its byte, so a whole word can be multiplied at once: the carries between bytes cancel.
+  static RJ_FN Words fold(Words quad, Ints subscale) {
+    return (quad - in_each_byte(code_offset)) * as<Words>(subscale) + in_each_byte(scheme.offset);
+  }
+
+  Scales<Format, scheme.folds_subscales> scales;
+  Words quads[chunk_values / 4];
+};
 
 }  // namespace rudajit::host

@@ -6,6 +6,16 @@
 
 namespace rudajit::host {
 
+/// Byte `index` of each word, in place of the zero low byte of `rest`.
+RJ_FN Words byte_over(Words words, int index, u32 rest) {
+#ifdef __AVX512VBMI__
+  const Words picks = lane_numbers() * 4 + (0x43424100U + index);
+  return as<Words>(__builtin_ia32_vpermi2varqi512(as<Chars>(words), as<Chars>(picks), as<Chars>(splat(rest))));
+#else
+  return ((words >> 8 * index) & 255U) | rest;
+#endif
+}
+
 template <class Format>
 struct PlainChunk {
   static constexpr Layout layout = Format::layout;
@@ -26,22 +36,26 @@ struct PlainChunk {
 };
 
 template <class Format>
-struct LevelChunk : DirectChunk<Format, -level_range<Format>().least> {
-  using Base = DirectChunk<Format, -level_range<Format>().least>;
+struct LevelChunk : PackedChunk<Format, -level_range<Format>().least> {
+  static constexpr int offset = -level_range<Format>().least;
   static constexpr bool scaled = true;
 
-  template <class Quads>
   struct Unit {
-    Quads quads;
+    Words quads[unit_quads];
 
     /// Under the exponent of 2^23, a byte reads as 2^23 more than itself.
     [[nodiscard]] RJ_FN Floats level(int j) const {
-      const Words byte = (quads.quad(j / 4) >> j % 4 * 8) & 255U;
-      return as<Floats>(byte | as<u32>(0x1p23F)) - (0x1p23F + Base::offset);
+      return as<Floats>(byte_over(quads[j / 4], j % 4, as<u32>(0x1p23F))) - (0x1p23F + offset);
     }
   };
 
-  [[nodiscard]] RJ_FN auto unit(int index) const { return Unit<decltype(Base::unit(0))>{Base::unit(index)}; }
+  [[nodiscard]] RJ_FN Unit unit(int index) const {
+    const auto bytes = this->codes.unit(index);
+    Unit unit;
+    RJ_UNROLL
+    for (int q = 0; q < unit_quads; ++q) unit.quads[q] = opaque(bytes.quad(q));
+    return unit;
+  }
 };
 
 /// For few rows of activations.
@@ -63,7 +77,7 @@ struct ValueChunk {
       for (int j = 0; j < unit_values; ++j) {
         Floats value = unit.level(j);
         if constexpr (FloatChunk<Format>::scaled) {
-          const int group = group_of<Format>(u, j);
+          const i64 group = group_of<layout.group>(u, j);
           value *= source.scales.scale[group];
           if constexpr (layout.minimum_sign != 0) value += source.scales.minimum[group];
         }

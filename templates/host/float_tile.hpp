@@ -9,7 +9,7 @@ namespace rudajit::host {
 template <class Format, int Rows>
 struct LevelTile {
   static constexpr Layout layout = Format::layout;
-  static constexpr Record record = record_for(layout, false);
+  static constexpr Record record = float_record(layout);
 
   template <class Hook>
   static RJ_FN void add(Floats (&sums)[Rows][1], const FloatChunk<Format>* chunk, const u8* records, int units,
@@ -17,7 +17,7 @@ struct LevelTile {
     constexpr bool scaled = FloatChunk<Format>::scaled;
     constexpr int run = scaled ? lesser(layout.group, unit_values) : unit_values;
     // Each sum is split, so that the multiplications do not wait for one another.
-    constexpr int ways = greater(1, 4 / Rows);
+    constexpr int ways = lesser(4, divide_up(vector_registers / 4, Rows));
     static_assert(layout.minimum_sign == 0 || layout.group == run);
     const auto at = [&](int row, i64 byte)
                         RJ_INLINE { return broadcast<float>(records + row * record.bytes() + byte); };
@@ -45,7 +45,7 @@ struct LevelTile {
         for (int r = 0; r < Rows; ++r) {
           for (int way = 1; way < ways; ++way) dots[r][0] += dots[r][way];
           if constexpr (scaled) {
-            const i64 group = group_of<Format>(u, first);
+            const i64 group = group_of<layout.group>(u, first);
             totals[r] += dots[r][0] * chunk->scales.scale[group];
             if (layout.minimum_sign != 0)
               totals[r] += at(r, record.sums_at() + 4 * group) * chunk->scales.minimum[group];
@@ -62,7 +62,7 @@ struct LevelTile {
 /// For many rows: Strips strips of decoded weights.
 template <class Format, int Strips, int Rows>
 struct ValueTile {
-  static constexpr Record record = record_for(Format::layout, false);
+  static constexpr Record record = float_record(Format::layout);
 
   template <class Hook>
   static RJ_FN void add(Floats (&sums)[Rows][Strips], const ValueChunk<Format>* chunks, const u8* records, int units,

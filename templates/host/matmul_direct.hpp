@@ -15,8 +15,8 @@ struct DirectParts {
 
 template <class Format, int Rows>
 struct DirectParts<Format, true, Rows> {
-  using Tile = ByteTile<Format, 1, Rows>;
-  using Chunk = DirectChunk<Format, Tile::offset>;
+  using Chunk = PackedChunk<Format, byte_scheme<Format, false>.offset>;
+  using Tile = ByteTile<Format, false, 1, Rows>;
 };
 
 template <class Format, bool Rounded, int Rows>
@@ -29,6 +29,7 @@ struct MatmulDirect {
     constexpr int unit_bytes = packed_layout<Format>.chunk_words() * vector_bytes / chunk_units;
     const PackedMatrix weight = arguments.weight;
     const Part strips(task, arguments.strip_parts, weight.strips);
+    prefetch(chunk_of<Format>(weight, strips.first, 0), arguments.prefetch_bytes);
     for (int strip = strips.first; strip < strips.end; ++strip) {
       Floats sums[Rows][1] = {};
       const u8* records = arguments.records;

@@ -16,8 +16,8 @@ struct PanelParts {
 
 template <class Format, int Strips, int Rows>
 struct PanelParts<Format, true, Strips, Rows> {
-  using Tile = ByteTile<Format, Strips, Rows>;
-  using Chunk = ExpandedChunk<Format, Tile::offset>;
+  using Tile = ByteTile<Format, true, Strips, Rows>;
+  using Chunk = ExpandedChunk<Format>;
 };
 
 template <class Format, bool Rounded, int Strips, int Rows>

@@ -18,15 +18,31 @@ __attribute__((noinline)) inline void store_strided(const Matrix& to, i64 row, i
   for (int i = 0; i < count; ++i) to.store(row, column + i, values[i]);
 }
 
-/// Columns from `width` on read as zero.
-RJ_FN Floats load_values(const Matrix& from, i64 row, int column, int width) {
-  if (from.column_stride != 1 || column + lanes > width) [[unlikely]] {
-    return load_strided(from, row, column, lesser(lanes, width - column));
+/// Fills `values` from `column` on. Columns from `width` on read as zero.
+template <int Count>
+RJ_FN void load_values(const Matrix& from, i64 row, int column, int width, Floats (&values)[Count]) {
+  const int whole = from.column_stride == 1 ? lesser(Count, (width - column) / lanes) : 0;
+  const auto load_whole = [&](auto type, const auto& widen) RJ_INLINE {
+    const auto* first = from.at<decltype(type)>(row, column);
+    RJ_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      values[i] =
+          i < whole ? widen(load<Vector<typename decltype(type)::Storage, lanes>>(first + i * lanes)) : Floats{};
+    }
+  };
+  if (from.element == Element::float32) {
+    load_whole(types::float32{}, [](auto floats) RJ_INLINE { return floats; });
+  } else if (from.element == Element::float16) {
+    load_whole(types::float16{},
+               [](auto bits) RJ_INLINE { return decode_floats<Encoding::f16>(convert<Words>(bits)); });
+  } else {
+    load_whole(types::bfloat16{},
+               [](auto bits) RJ_INLINE { return decode_floats<Encoding::bf16>(convert<Words>(bits)); });
   }
-  const i64 index = row * from.row_stride + column;
-  if (from.element == Element::float32) return load<Floats>(static_cast<const float*>(from.data) + index);
-  const auto bits = convert<Words>(load<Vector<u16, lanes>>(static_cast<const u16*>(from.data) + index));
-  return from.element == Element::float16 ? decode_floats<Encoding::f16>(bits) : decode_floats<Encoding::bf16>(bits);
+#pragma nounroll
+  for (int i = whole; i < Count && column + i * lanes < width; ++i) {
+    values[i] = load_strided(from, row, column + i * lanes, lesser(lanes, width - column - i * lanes));
+  }
 }
 
 /// Columns from `width` on are left alone.

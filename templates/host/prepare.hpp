@@ -13,28 +13,42 @@ struct Prepare {
   static constexpr int vectors = chunk_values / lanes;
   static_assert(Group == 0 ? !Rounded : Group >= 16 && chunk_values % Group == 0, "group is 16, 32, 64, 128 or 256");
 
-  static void run(const Arguments& arguments, i64 task, void* /*scratch*/) {
-    const Matrix x = arguments.x;
-    const int width = arguments.width;
+  static void run(const Arguments& given, i64 task, void* /*scratch*/) {
+    const Arguments arguments = given;
     const Part rows(task, arguments.tasks, arguments.padded_rows);
     const i64 chunk_bytes = i64{arguments.padded_rows} * record.bytes();
+    // A chunk is finished after the next one is read, which hides the long wait for its scale.
+    Chunk chunks[2];
+    Chunk* waiting = nullptr;
     for (int row = rows.first; row < rows.end; ++row) {
       u8* to = arguments.records + i64{row} * record.bytes();
-      for (int first = 0; first < width; first += chunk_values, to += chunk_bytes) {
-        Floats values[vectors];
-        const int count = row < arguments.rows ? divide_up(lesser(chunk_values, width - first), lanes) : 0;
-        for (int i = 0; i < count; ++i) values[i] = load_values(x, row, first + i * lanes, width);
-        for (int i = count; i < vectors; ++i) values[i] = Floats{};
-        if constexpr (Rounded) {
-          write_bytes(to, values, arguments.sum_factor);
+      for (int first = 0; first < arguments.width; first += chunk_values, to += chunk_bytes) {
+        if (row >= arguments.rows) {
+          __builtin_memset(to, 0, record.bytes());
+        } else if constexpr (Rounded) {
+          Chunk& chunk = chunks[waiting == chunks ? 1 : 0];
+          load_values(arguments.x, row, first, arguments.width, chunk.values);
+          find_scale(chunk, to);
+          if (waiting != nullptr) write_bytes(*waiting, arguments.sum_factor);
+          waiting = &chunk;
         } else {
-          write_floats(to, values);
+          write_floats(arguments, row, first, to);
         }
       }
+    }
+    if constexpr (Rounded) {
+      if (waiting != nullptr) write_bytes(*waiting, arguments.sum_factor);
     }
   }
 
  private:
+  struct Chunk {
+    Floats values[vectors];
+    u8* to;
+    float boost;  ///< the reciprocal of a tiny number would overflow, so such a chunk is scaled up first
+    float factor;
+  };
+
   /// Leaves the sum of each group at the front.
   template <class V>
   static RJ_FN void sum_groups(V (&values)[vectors]) {
@@ -49,31 +63,40 @@ struct Prepare {
     }
   }
 
-  static RJ_FN void write_floats(u8* to, Floats (&values)[vectors]) {
-    for (int i = 0; i < vectors; ++i) store(to + i * vector_bytes, values[i]);
+  static RJ_FN void write_floats(const Arguments& arguments, int row, int first, u8* to) {
+    auto& values = *reinterpret_cast<Floats(*)[vectors]>(to);
+    load_values(arguments.x, row, first, arguments.width, values);
     if constexpr (Group != 0) {
-      sum_groups(values);
-      __builtin_memcpy(to + record.sums_at(), values, chunk_values / Group * 4);
+      Floats sums[vectors];
+      __builtin_memcpy(sums, values, sizeof sums);
+      sum_groups(sums);
+      __builtin_memcpy(to + record.sums_at(), sums, chunk_values / Group * 4);
     }
   }
 
-  static RJ_FN void write_bytes(u8* to, const Floats (&values)[vectors], int sum_factor) {
-    // As integers, a NaN is larger than every number. It and infinity reach the results through the scale.
+  static RJ_FN void find_scale(Chunk& chunk, u8* to) {
+    // As integers, a NaN is larger than every number. It and infinity reach the results as a scale that is NaN.
     Ints magnitudes{};
     RJ_UNROLL
-    for (const Floats value : values) magnitudes = __builtin_elementwise_max(magnitudes, as<Ints>(value) & 0x7fffffff);
+    for (const Floats value : chunk.values)
+      magnitudes = __builtin_elementwise_max(magnitudes, as<Ints>(value) & 0x7fffffff);
     const auto largest = as<float>(__builtin_reduce_max(magnitudes));
     store(to + record.scale_at(), largest / 127 + largest * 0);
+    chunk.to = to;
+    chunk.boost = largest < 0x1p-100F ? 0x1p64F : 1.0F;
+    chunk.factor = largest > 0 ? 127 / (largest * chunk.boost) : 0;
+  }
 
-    // The reciprocal of a tiny number would overflow.
-    const float boost = largest < 0x1p-100F ? 0x1p64F : 1.0F;
-    const float factor = largest > 0 ? 127 / (largest * boost) : 0;
+  static RJ_FN void write_bytes(const Chunk& chunk, int sum_factor) {
+    u8* const to = chunk.to;
+    const float boost = chunk.boost;
+    const float factor = chunk.factor;
     Ints levels[vectors];
     RJ_UNROLL
     for (int i = 0; i < vectors; ++i) {
       // Adding this leaves the nearest integer in the low bits.
       constexpr float rounder = 0x1.8p23F;
-      levels[i] = as<Ints>(as<Words>(values[i] * boost * factor + rounder) - as<u32>(rounder));
+      levels[i] = as<Ints>(as<Words>(chunk.values[i] * boost * factor + rounder) - as<u32>(rounder));
       store(to + i * lanes, convert<Vector<i8, lanes>>(levels[i]));
     }
 

@@ -12,10 +12,11 @@ __attribute__((noinline)) inline void write_results(const MatmulArguments& argum
   const Matrix out = arguments.out;
   const int column = strip * lanes;
   const int columns = arguments.weight.rows;
-  const Floats bias = arguments.bias.data != nullptr ? load_values(arguments.bias, 0, column, columns) : Floats{};
+  Floats bias[1] = {};
+  if (arguments.bias.data != nullptr) load_values(arguments.bias, 0, column, columns, bias);
   const int end = lesser(first_row + rows, arguments.rows);
 #pragma nounroll
-  for (int row = first_row; row < end; ++row, sums += stride) store_values(out, row, column, columns, *sums + bias);
+  for (int row = first_row; row < end; ++row, sums += stride) store_values(out, row, column, columns, *sums + bias[0]);
 }
 
 }  // namespace rudajit::host

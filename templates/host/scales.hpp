@@ -7,13 +7,13 @@
 namespace rudajit::host {
 
 /// The group of value j of a unit.
-template <class Format>
-RJ_FN unsigned group_of(unsigned unit, int j) {
-  constexpr int group = Format::layout.group;
-  return group < unit_values ? unit * (unit_values / group) + j / group : unit * unit_values / group;
+template <int Group>
+RJ_FN i64 group_of(unsigned unit, int j) {
+  return Group < unit_values ? unit * (unit_values / Group) + j / Group : unit * unit_values / Group;
 }
 
-template <class Format>
+/// With Folded, subscales are kept apart as integers, and `scale` has one entry for each of the file's scales.
+template <class Format, bool Folded = false>
 struct Scales {
   static constexpr Layout layout = Format::layout;
   static constexpr int groups = chunk_values / layout.group;
@@ -28,24 +28,27 @@ struct Scales {
 
     RJ_UNROLL
     for (int g = 0; g < groups; ++g) {
-      const int first = g * layout.group;
-      Floats value = number(words, packed.scales, first / layout.scale_span) * layout.unit;
+      const int span = g * layout.group / layout.scale_span;
+      scale[Folded ? span : g] = number(words, packed.scales, span) * layout.unit;
       if constexpr (layout.subscale_bits != 0) {
-        value *=
-            convert<Floats>(as<Ints>(field(words, packed.subscales, g)) * layout.subscale_step + layout.subscale_base);
+        const Ints factor = as<Ints>(field(words, packed.subscales, g)) * layout.subscale_step + layout.subscale_base;
+        if constexpr (Folded) {
+          subscale[g] = factor;
+        } else {
+          scale[g] *= convert<Floats>(factor);
+        }
       }
-      scale[g] = value;
       if constexpr (has_minimum) {
-        value = number(words, packed.minima, first / layout.values) * static_cast<float>(layout.minimum_sign);
+        minimum[g] = number(words, packed.minima, g * layout.group / layout.values) * float{layout.minimum_sign};
         if constexpr (layout.subminimum_bits != 0)
-          value *= convert<Floats>(as<Ints>(field(words, packed.subminima, g)));
-        minimum[g] = value;
+          minimum[g] *= convert<Floats>(as<Ints>(field(words, packed.subminima, g)));
       }
     }
   }
 
-  Floats scale[groups];
+  Floats scale[Folded ? chunk_values / layout.scale_span : groups];
   Floats minimum[has_minimum ? groups : 1];
+  Ints subscale[Folded ? groups : 1];
 
  private:
   static RJ_FN Words field(const Words* words, HeaderFields fields, int index) {

@@ -4,6 +4,11 @@
 #include "common/numbers.hpp"
 
 #define RJ_INLINE __attribute__((always_inline))
+#ifdef __x86_64__
+#define RJ_VECTOR_OPERAND "+v"
+#else
+#define RJ_VECTOR_OPERAND "+w"
+#endif
 
 namespace rudajit::host {
 
@@ -15,6 +20,12 @@ inline constexpr int vector_bytes = 32;
 #define RJ_X86(NAME) __builtin_ia32_##NAME##256
 #else
 inline constexpr int vector_bytes = 16;
+#endif
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+inline constexpr int vector_registers = 32;
+#else
+inline constexpr int vector_registers = 16;
 #endif
 
 inline constexpr int lanes = vector_bytes / 4;
@@ -82,10 +93,24 @@ RJ_FN Words move_bit(Words words, int from, int to) { return from > to ? words >
 /// Makes the compiler finish a value here, in a register. Without it, sums are reordered until they spill.
 template <class T>
 RJ_FN void settle(T& value) {
-#ifdef __x86_64__
-  asm volatile("" : "+v"(value));
+  asm volatile("" : RJ_VECTOR_OPERAND(value));
+}
+
+/// Hides how a value was made, so that the compiler does not repeat that work for each of its parts.
+template <class T>
+RJ_FN T opaque(T value) {
+  asm("" : RJ_VECTOR_OPERAND(value));
+  return value;
+}
+
+/// The bits of `set` where the mask has ones, and of `clear` elsewhere.
+RJ_FN Words blend_bits(u32 mask, Words set, Words clear) {
+#ifdef __AVX512F__
+  // From the plain form, the compiler makes two instructions.
+  return as<Words>(
+      __builtin_ia32_pternlogd512_mask(as<Ints>(set), as<Ints>(clear), as<Ints>(splat(mask)), 0xe4, 0xffff));
 #else
-  asm volatile("" : "+w"(value));
+  return (set & mask) | (clear & ~mask);
 #endif
 }
 
@@ -93,6 +118,10 @@ template <class T, int... Index>
 struct Indices {};
 template <int Count>
 using IndicesTo = __make_integer_seq<Indices, int, Count>;
+
+RJ_FN Words lane_numbers() {
+  return []<int... Index>(Indices<int, Index...>) { return Words{Index...}; }(IndicesTo<lanes>{});
+}
 
 template <class Pick, class V, int... Index>
 RJ_FN V shuffle(V a, V b, Indices<int, Index...> /*all*/) {

@@ -13,6 +13,8 @@ namespace {
 
 // A task is worth more than waking a thread for it, and there are enough of them for a slow core to take fewer.
 constexpr i64 least_task_bytes = 32 << 10;
+// A stream starts cold, so a thread gets several only when they are this long.
+constexpr i64 long_task_bytes = 256 << 10;
 constexpr i64 least_task_products = 1 << 20;
 constexpr i64 tasks_per_thread = 8;
 // Fewer rows than this do not repay decoding a panel again.
@@ -71,7 +73,8 @@ PackedMatrix packed_matrix(const WeightExtent& extent, const Target& target) {
 }
 
 int streaming_tasks(i64 bytes, i64 pieces, Capacity capacity) {
-  return task_count(bytes / least_task_bytes, pieces, capacity);
+  const i64 one_each = std::min<i64>(bytes / least_task_bytes, capacity.processors);
+  return task_count(std::max(one_each, bytes / long_task_bytes), pieces, capacity);
 }
 
 MatmulChoices MatmulChoices::defaults(Format format, Precision precision, const Target& target) {
@@ -90,7 +93,8 @@ MatmulPlan plan_matmul(const WeightExtent& extent, int rows, Precision precision
   const int padded_rows =
       direct ? static_cast<int>(std::bit_ceil(static_cast<unsigned>(rows))) : round_up(rows, choices.tile_rows);
   const PackedMatrix weight = packed_matrix(extent, target);
-  const Record record = record_for(layout, rounded);
+  const ByteScheme bytes(layout, level_ranges[format], target.cpu == CpuLevel::x86_64_v4_vnni, !direct);
+  const Record record = rounded ? bytes.record : float_record(layout);
   const int flag = rounded ? 1 : 0;
 
   MatmulPlan plan{
@@ -104,7 +108,7 @@ MatmulPlan plan_matmul(const WeightExtent& extent, int rows, Precision precision
                             .padded_rows = padded_rows,
                             .width = weight.width,
                             .tasks = streaming_tasks(extent.width * rows * 2, padded_rows, capacity),
-                            .sum_factor = -byte_offset(level_ranges[format], target.cpu == CpuLevel::x86_64_v4_vnni)},
+                            .sum_factor = -bytes.offset},
       .multiply_arguments = {.weight = weight,
                              .records = nullptr,
                              .out = {},

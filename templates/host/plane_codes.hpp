@@ -1,0 +1,54 @@
+// The codes of the affine and table families: bit planes, decoded when a unit is asked for.
+#pragma once
+
+#include "host/level_table.hpp"
+#include "host/packed_layout.hpp"
+
+namespace rudajit::host {
+
+template <class Format, int Offset>
+struct PlaneCodes {
+  static constexpr Layout layout = Format::layout;
+
+  struct Unit {
+    Words words[layout.code_bits];
+
+    [[nodiscard]] RJ_FN Words quad(int quad) const {
+      if constexpr (layout.family == Family::table) {
+        constexpr Plane plane = Plane::holding(0, layout.code_bits);
+        static_assert(plane.width == layout.code_bits);
+        return look_up_levels<Format, Offset>(words[plane.word(quad)] >> plane.shift(quad));
+      } else {
+        return as<Words>(as<Bytes>(stepped_codes<0>(quad)) + static_cast<u8>(Offset - layout.zero));
+      }
+    }
+
+    /// code_step times the codes' bits from Bit up.
+    template <int Bit>
+    [[nodiscard]] RJ_FN Words stepped_codes(int quad) const {
+      static_assert(layout.code_step == 1 || layout.code_step == 2);
+      constexpr Plane plane = Plane::holding(Bit, layout.code_bits);
+      constexpr int to = Bit + layout.code_step - 1;
+      const Words part =
+          move_bit(words[plane.word(quad)], plane.shift(quad), to) & in_each_byte(((1U << plane.width) - 1) << to);
+      if constexpr (Bit + plane.width < layout.code_bits) {
+        return part | stepped_codes<Bit + plane.width>(quad);
+      } else {
+        return part;
+      }
+    }
+  };
+
+  RJ_FN void open(const Words* words) { chunk = words; }
+
+  [[nodiscard]] RJ_FN Unit unit(int index) const {
+    Unit unit;
+    RJ_UNROLL
+    for (int i = 0; i < layout.code_bits; ++i) unit.words[i] = chunk[packed_layout<Format>.unit_at(index) + i];
+    return unit;
+  }
+
+  const Words* chunk;
+};
+
+}  // namespace rudajit::host
