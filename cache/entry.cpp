@@ -19,7 +19,7 @@ std::optional<std::string_view> take_text(std::string_view& body) {
   const std::size_t colon = body.find(':');
   if (colon == std::string_view::npos) return std::nullopt;
   std::size_t size = 0;
-  const auto [end, error] = std::from_chars(body.data(), &body[colon], size);
+  const auto [end, error] = std::from_chars(body.begin(), &body[colon], size);
   if (error != std::errc{} || end != &body[colon] || size >= body.size() - colon - 1) return std::nullopt;
   const std::string_view text = body.substr(colon + 1, size);
   body.remove_prefix(colon + size + 2);

@@ -8,7 +8,7 @@ namespace rudajit {
 
 /// Empty if it is not set.
 inline std::string environment(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): the library never sets one
+  const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
 }
 

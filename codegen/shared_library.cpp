@@ -22,7 +22,7 @@ std::string path_of_this_code() {
 }  // namespace
 
 SharedLibrary::SharedLibrary(const std::string& name) : handle_(dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) {
-  if (handle_ == nullptr) throw Error(dlerror());  // NOLINT(concurrency-mt-unsafe): per thread in glibc
+  if (handle_ == nullptr) throw Error(dlerror());
 }
 
 SharedLibrary SharedLibrary::own_module(const std::string& file_name) {

@@ -40,6 +40,7 @@ constexpr std::string_view simulated_prefix = "sim:";
 
 std::vector<Target> real_targets() {
   std::vector<Target> targets;
+  targets.reserve(cpu_names.size() + (2 * gpus.size()));
   for (std::size_t level = 0; level < cpu_names.size(); ++level) {
     targets.push_back({.cpu = static_cast<CpuLevel>(level)});
   }

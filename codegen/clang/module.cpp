@@ -12,6 +12,7 @@
 
 #include <csetjmp>
 #include <mutex>
+#include <tuple>
 
 #include "codegen/clang/access_checks.hpp"
 #include "codegen/clang/trusted_casts.hpp"
@@ -32,7 +33,7 @@ thread_local Attempt* attempt = nullptr;
 // LLVM ends the process if this returns. Jumping out abandons the failed compile's memory instead.
 void on_fatal_error(void* /*unused*/, const char* reason, bool /*unused*/) {
   attempt->job->log.append("fatal error in LLVM: ").append(reason).append("\n");
-  std::longjmp(attempt->escape, 1);  // NOLINT(modernize-avoid-setjmp-longjmp)
+  std::longjmp(attempt->escape, 1);
 }
 
 void initialize_llvm() {
@@ -51,7 +52,7 @@ void initialize_llvm() {
 
 llvm::IntrusiveRefCntPtr<llvm::vfs::FileSystem> files_of(const Source& source) {
   auto files = llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>();
-  files->setCurrentWorkingDirectory("/");
+  std::ignore = files->setCurrentWorkingDirectory("/");
   files->addFile(Source::main_path, 0, llvm::MemoryBuffer::getMemBufferCopy(source.main));
   for (const TemplateFile& file : source.includes) {
     files->addFile("templates/" + std::string(file.path), 0, llvm::MemoryBuffer::getMemBufferCopy(file.text));
@@ -122,7 +123,7 @@ void compile(ClangJob& job) {
 void* compile_on_this_thread(void* job) {
   Attempt current{.job = static_cast<ClangJob*>(job), .escape = {}};
   attempt = &current;
-  if (setjmp(current.escape) == 0) compile(*current.job);  // NOLINT(modernize-avoid-setjmp-longjmp)
+  if (setjmp(current.escape) == 0) compile(*current.job);
   attempt = nullptr;
   return nullptr;
 }

@@ -8,6 +8,7 @@
 
 #include "rudajit/kernels.hpp"
 #include "runtime/cache_settings.hpp"
+#include "support/devices.hpp"
 #include "support/kernels.hpp"
 #include "support/system.hpp"
 
@@ -26,10 +27,19 @@ void plant(const Variant& variant, int cuda_major, const std::string& compiler) 
   });
 }
 
-/// Runs one of the cases below, which are skipped otherwise, in a new process.
-bool passes_alone(const std::string& program, const std::string& test_case, const std::string& variables = "") {
-  const std::string command = variables + " '" + program + "' --no-skip --minimal --test-case='" + test_case + "'";
-  return std::system(command.c_str()) == 0;  // NOLINT(bugprone-command-processor,concurrency-mt-unsafe)
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr bool sanitized = true;
+#else
+constexpr bool sanitized = false;
+#endif
+
+bool succeeds(const std::string& command) {
+  return std::system(command.c_str()) == 0;  // NOLINT(bugprone-command-processor)
+}
+
+/// Runs a case that is skipped otherwise, in a new process.
+bool passes_alone(const std::string& program, const std::string& test_case, const std::string& prefix) {
+  return succeeds(prefix + " '" + program + "' --no-skip --minimal --test-case='" + test_case + "'");
 }
 
 }  // namespace
@@ -122,11 +132,20 @@ TEST_SUITE("host compiler") {
     CHECK(cache.folder.files().size() == 1);
   }
 
-  TEST_CASE("what was built for one CPU level is no hit for another") {
+  TEST_CASE("a cache filled for AVX-512 gives an AVX2 machine a miss, not an illegal instruction") {
     const FreshCache cache;
     obtain_binary(ramp_variant(Target::named("x86-64-v4"), 1));
-    CHECK(find_binary(ramp_variant(Target::named("x86-64-v4"), 1)));
     CHECK_FALSE(find_binary(ramp_variant(Target::named("x86-64-v3"), 1)));
+
+    if (sanitized || !cpu_runs(CpuLevel::x86_64) || !succeeds("command -v qemu-x86_64 >/dev/null")) {
+      report_skipped("emulating an AVX2 machine needs qemu-x86_64, and a build with no sanitizer");
+      return;
+    }
+    const std::string program = fs::canonical("/proc/self/exe");
+    const std::string on_avx2 = "qemu-x86_64 -cpu Haswell >/dev/null 2>&1";
+    CHECK_FALSE(passes_alone(program, "alone: run a kernel", "RUDAJIT_COMPILE=never " + on_avx2));
+    obtain_binary(ramp_variant(Target::named("x86-64-v3"), 1));
+    CHECK(passes_alone(program, "alone: run a kernel", "RUDAJIT_COMPILE=never " + on_avx2));
   }
 }
 

@@ -24,7 +24,7 @@ struct Snippet {
   bool arch_specific = false;
 
   /// Returns `out`.
-  Words run(const Device& device) const;  // NOLINT(modernize-use-nodiscard): some are run for their error
+  Words run(const Device& device) const;
   /// On buffers of the caller's.
   void launch(const Device& device, const std::uint32_t* input, std::uint32_t* output) const;
 };

@@ -14,7 +14,6 @@
 
 #include "rudajit/error.hpp"
 
-// NOLINTBEGIN(concurrency-mt-unsafe): tests change the environment only while no other thread runs
 namespace rudajit::test {
 namespace {
 
@@ -106,4 +105,3 @@ std::string error_of(const std::function<void()>& body) {
 std::ostream& operator<<(std::ostream& stream, const Holds& holds) { return stream << "..." << holds.part << "..."; }
 
 }  // namespace rudajit::test
-// NOLINTEND(concurrency-mt-unsafe)

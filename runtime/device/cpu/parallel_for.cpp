@@ -1,6 +1,5 @@
 #include "runtime/device/cpu/parallel_for.hpp"
 
-#include <omp.h>
 #include <pthread.h>
 
 #include <atomic>
@@ -11,6 +10,15 @@
 #include "codegen/environment.hpp"
 #include "rudajit/device.hpp"
 #include "rudajit/error.hpp"
+
+// As the OpenMP standard declares them. GCC's omp.h is one that Clang's tools cannot read.
+extern "C" {
+enum omp_pause_resource_t { omp_pause_soft = 1, omp_pause_hard = 2 };
+int omp_get_max_threads();
+int omp_get_num_procs();
+int omp_get_thread_num();
+int omp_pause_resource_all(omp_pause_resource_t kind);
+}
 
 namespace rudajit {
 namespace {

@@ -18,9 +18,11 @@ void GlobalMemory::remove(const void* begin) {
 }
 
 Region* GlobalMemory::search(std::uintptr_t address, std::size_t bytes) {
-  auto after = regions_.upper_bound(address);
-  if (after == regions_.begin() || !(--after)->second.holds(address, bytes)) return nullptr;
-  return recent_[searches_++ % recent_.size()] = &after->second;
+  const auto after = regions_.upper_bound(address);
+  if (after == regions_.begin()) return nullptr;
+  Region& region = std::prev(after)->second;
+  if (!region.holds(address, bytes)) return nullptr;
+  return recent_[searches_++ % recent_.size()] = &region;
 }
 
 std::string GlobalMemory::describe(std::uintptr_t address) const {

@@ -54,7 +54,7 @@ void make_ready(Grid& grid, std::vector<Thread*>& threads) {
   const auto flipped = static_cast<u32>(grid.random());
   const auto place = [&](const Thread* thread) {
     const u32 agent = thread->view.agent ^ flipped;
-    return (u64{agent / warp_size * multiplier} << 32) | (agent % warp_size);
+    return std::pair(agent / warp_size * multiplier, agent % warp_size);
   };
   std::ranges::sort(threads, {}, place);
   for (Thread* thread : threads) {

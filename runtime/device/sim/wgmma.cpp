@@ -65,7 +65,7 @@ void issue(Warp& warp, u32 lanes) {
 
 void land(Thread& leader, const Wgmma& wgmma) {
   const TensorCore core(wgmma.a_type, wgmma.a);
-  for (int group = 0; group < wgmma.columns / 8; ++group) {
+  for (std::size_t group = 0; std::cmp_less(group, wgmma.columns / 8); ++group) {
     std::array<Line, 8> columns{};
     for (std::size_t piece = 0; piece < 16; ++piece) {
       const std::size_t offset = offset_of_piece(wgmma.descriptor, (8 * group) + (piece / 2), piece % 2);

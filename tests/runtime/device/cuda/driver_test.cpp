@@ -24,7 +24,7 @@ StandIn& reset_stand_in() {
 
 struct Machine {
   void launch(const Launch& launch, Stream on = {}) { gpu->launch(launch, &arguments, on); }
-  void* scratch(std::size_t bytes, Stream on) { return Scratch(*gpu, bytes, on).data(); }
+  void* scratch(std::size_t bytes, Stream on) const { return Scratch(*gpu, bytes, on).data(); }
   [[nodiscard]] bool is_allocated(const void* memory) const { return cuda.memory.contains(address_of(memory)); }
 
   [[nodiscard]] CUcontext current_context() const {

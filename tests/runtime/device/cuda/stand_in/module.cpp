@@ -279,11 +279,7 @@ void define_graphs() {
   DEFINE(cuEventElapsedTime, 2000, 12080, nothing, [](float* ms, CUevent, CUevent) { return answer(ms, 250.F); });
 }
 
-}  // namespace
-}  // namespace rudajit::test
-
-rudajit::test::StandIn* stand_in_reset() {
-  using namespace rudajit::test;
+StandIn* reset() {
   define_devices_and_contexts();
   define_memory_and_streams();
   define_kernels();
@@ -293,16 +289,24 @@ rudajit::test::StandIn* stand_in_reset() {
   return &state;
 }
 
+CUresult find_symbol(const char* name, void** address, int version, cuuint64_t flags) {
+  if (version > state.version || flags != CU_GET_PROC_ADDRESS_LEGACY_STREAM) return CUDA_ERROR_INVALID_VALUE;
+  const auto found = symbols.find(name);
+  const bool fits = found != symbols.end() && name != state.lacking && version >= found->second.first_version &&
+                    version < found->second.next_version;
+  return answer(address, fits ? found->second.address : nullptr);
+}
+
+}  // namespace
+}  // namespace rudajit::test
+
+rudajit::test::StandIn* stand_in_reset() { return rudajit::test::reset(); }
+
 CUresult cuDriverGetVersion(int* driverVersion) {
   return rudajit::test::answer(driverVersion, rudajit::test::state.version);
 }
 
 CUresult cuGetProcAddress(const char* symbol, void** pfn, int cudaVersion, cuuint64_t flags,
                           CUdriverProcAddressQueryResult* /*symbolStatus*/) {
-  using namespace rudajit::test;
-  if (cudaVersion > state.version || flags != CU_GET_PROC_ADDRESS_LEGACY_STREAM) return CUDA_ERROR_INVALID_VALUE;
-  const auto found = symbols.find(symbol);
-  const bool fits = found != symbols.end() && symbol != state.lacking && cudaVersion >= found->second.first_version &&
-                    cudaVersion < found->second.next_version;
-  return answer(pfn, fits ? found->second.address : nullptr);
+  return rudajit::test::find_symbol(symbol, pfn, cudaVersion, flags);
 }
