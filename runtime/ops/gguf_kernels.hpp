@@ -44,6 +44,16 @@ struct MatmulCall {
   Matrix bias;  ///< one row; null data for none
   Precision precision;
   Stream stream;
+  const PlanChoices* choices = nullptr;  ///< one of matmul_choices(), or null for the default
+};
+
+/// All that decides a matmul's plan.
+struct MatmulProblem {
+  WeightExtent extent;
+  i64 rows;
+  DType dtype;
+  Precision precision;
+  Target target;
 };
 
 /// Longer inputs take several calls, so that scratch stays bounded and a row's number fits an int.
@@ -72,6 +82,14 @@ class GgufKernels {
                                        std::vector<Variant>& variants) const = 0;
   virtual void add_matmul_variants(const WeightExtent& extent, DType dtype, Precision precision, const Target& target,
                                    std::vector<Variant>& variants) const = 0;
+
+  /// What each place of PlanChoices means. Tuning results are stored under these names.
+  [[nodiscard]] virtual std::span<const std::string_view> choice_names() const { return {}; }
+  /// The plans worth trying beside the default. `rows` is a power of two, and each also serves down to half of it.
+  [[nodiscard]] virtual std::vector<PlanChoices> matmul_choices(const MatmulProblem& /*problem*/) const { return {}; }
+  /// What a call with one of those can launch, for any of the row counts that it serves.
+  virtual void add_chosen_variants(const MatmulProblem& /*problem*/, const PlanChoices& /*choices*/,
+                                   std::vector<Variant>& /*variants*/) const {}
 };
 
 const GgufKernels& host_gguf_kernels();

@@ -106,7 +106,7 @@ void matmul(const TensorView& x, const Weight& w, const TensorView& out, const M
       kernels.matmul({weight, std::min(max_matmul_rows, rows.size - first),
                       matrix_of(x, x_offset + first * rows.x_stride, rows.x_stride),
                       matrix_of(out, out_offset + first * rows.out_stride, rows.out_stride), bias, options.precision,
-                      options.stream});
+                      options.stream, options.plan});
     }
   }
 }

@@ -6,13 +6,16 @@
 #define RJ_FN __device__ __forceinline__
 #define RJ_TABLE __device__ constexpr
 #define RJ_UNROLL _Pragma("unroll")
+#define RJ_LOOP _Pragma("unroll 1")
 #else
 #define RJ_FN inline __attribute__((always_inline))
 #define RJ_TABLE inline constexpr
 #ifdef __clang__
 #define RJ_UNROLL _Pragma("unroll")
+#define RJ_LOOP _Pragma("nounroll")
 #else
 #define RJ_UNROLL
+#define RJ_LOOP
 #endif
 #endif
 

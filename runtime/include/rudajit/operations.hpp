@@ -1,6 +1,7 @@
 // The operations. Each runs on its weight's device, where all its tensors must live.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 #include <variant>
@@ -22,11 +23,16 @@ Precision precision_named(std::string_view name);
 /// The bound on a matmul's relative L2 error against float64, for results of this type.
 double error_bound(Precision precision, DType dtype);
 
+/// Tile, stage and split choices, whose meaning depends on the kind of device.
+using PlanChoices = std::array<int, 12>;
+
 struct MatmulOptions {
   Precision precision = Precision::exact;
   /// N values, added to each row of the result.
   std::variant<std::monostate, TensorView, Weight> bias{};
   Stream stream{};
+  /// For tuning: one of matmul_plans(), in place of the tuned or default plan.
+  const PlanChoices* plan = nullptr;
 };
 
 /// x of [..., K] by w of [N, K] gives out of [..., N], which has x's type.

@@ -1,0 +1,145 @@
+#include <algorithm>
+
+#include "runtime/format_layout.hpp"
+#include "runtime/ops/cuda/matmul_plan.hpp"
+#include "runtime/ops/cuda/templates.hpp"
+
+namespace rudajit {
+namespace cuda {
+namespace {
+
+/// File blocks go to the device in pieces of about this size, so that packing never holds a tensor twice.
+constexpr i64 staging_bytes = i64{32} << 20;
+
+Launch per_step(const Variant& variant, const PackedMatrix& matrix, int shared_bytes) {
+  return {.variant = variant,
+          .grid = {static_cast<u32>(divide_up(i64{matrix.tiles()} * matrix.steps(), step_kernel_warps)), 1, 1},
+          .threads = step_kernel_warps * warp_size,
+          .shared_bytes = shared_bytes};
+}
+
+Variant pack_variant(Format format, bool big_endian, const Target& target) {
+  return {pack_template(), target, {format.index(), big_endian ? 1 : 0}};
+}
+
+Variant dequantize_variant(Format format, int dtype, const Target& target) {
+  return {dequantize_template(), target, {format.index(), dtype}};
+}
+
+PackedMatrix matrix_in(const PackedWeight& weight, i64 index) {
+  return {weight.matrix(index), static_cast<int>(weight.extent.rows), static_cast<int>(weight.extent.width)};
+}
+
+class CudaGgufKernels final : public GgufKernels {
+ public:
+  [[nodiscard]] std::span<const KernelTemplate* const> templates() const override {
+    static const std::array all{&pack_template(),    &dequantize_template(), &stream_template(),
+                                &arrange_template(), &tiles_template(),      &reduce_template()};
+    return all;
+  }
+
+  [[nodiscard]] std::size_t matrix_bytes(const WeightExtent& extent, const Target& /*target*/) const override {
+    return divide_up(extent.rows, tile_rows) * divide_up(extent.width, step_columns) *
+           StepLayout(layout_of(extent.format)).bytes;
+  }
+
+  void pack(std::span<const std::byte> blocks, bool big_endian, const PackedWeight& weight) const override {
+    Backend& backend = weight.device.backend();
+    const WeightExtent& extent = weight.extent;
+    const i64 row_bytes = extent.file_row_bytes();
+    const i64 piece_rows = std::min(extent.rows, round_up(divide_up(staging_bytes, row_bytes), tile_rows));
+    const auto stream = backend.create_stream();
+    const Buffer staging = backend.allocate(piece_rows * row_bytes);
+    const Variant variant = pack_variant(extent.format, big_endian, backend.target());
+    for (i64 matrix = 0; matrix < extent.count; ++matrix) {
+      for (i64 first = 0; first < extent.rows; first += piece_rows) {
+        PackArguments arguments{reinterpret_cast<const u8*>(staging.get()), matrix_in(weight, matrix)};
+        arguments.weight.data += matrix_bytes({extent.format, 1, first, extent.width}, backend.target());
+        arguments.weight.rows = static_cast<int>(std::min(piece_rows, extent.rows - first));
+        backend.upload(staging.get(),
+                       blocks.subspan((matrix * extent.rows + first) * row_bytes, arguments.weight.rows * row_bytes),
+                       *stream);
+        backend.launch(per_step(variant, arguments.weight, 0), &arguments, *stream);
+      }
+    }
+    backend.synchronize(*stream);
+  }
+
+  void dequantize(const PackedWeight& weight, i64 matrix, const Matrix& out, Stream stream) const override {
+    Backend& backend = weight.device.backend();
+    const Format format = weight.extent.format;
+    const DequantizeArguments arguments{matrix_in(weight, matrix), out};
+    backend.launch(per_step(dequantize_variant(format, static_cast<int>(out.element), backend.target()),
+                            arguments.weight, StepLayout(layout_of(format)).codebook_bytes),
+                   &arguments, stream);
+  }
+
+  void matmul(const MatmulCall& call) const override {
+    Backend& backend = call.weight.device.backend();
+    const MatmulProblem problem{call.weight.extent, call.rows, static_cast<DType>(call.x.element), call.precision,
+                                backend.target()};
+    const MatmulChoices choices =
+        call.choices != nullptr ? MatmulChoices::from(*call.choices) : default_choices(problem);
+    const MatmulOperands operands{matrix_in(call.weight, 0), call.x, call.out, call.bias, static_cast<int>(call.rows)};
+    if (choices.tiles == 0) {
+      StreamPlan plan = plan_stream(problem, choices, backend.capacity());
+      plan.arguments.operands = operands;
+      backend.launch(plan.launch, &plan.arguments, call.stream);
+      return;
+    }
+    TilesPlan plan = plan_tiles(problem, choices, backend.capacity());
+    const Scratch scratch(backend, plan.arranged_bytes + plan.partial_bytes, call.stream);
+    plan.arguments.operands = operands;
+    plan.arguments.arranged = scratch.data();
+    plan.arguments.partials = reinterpret_cast<float*>(scratch.data() + plan.arranged_bytes);
+    for (const Launch* launch : {&plan.arrange, &plan.multiply, &plan.reduce})
+      backend.launch(*launch, &plan.arguments, call.stream);
+  }
+
+  void add_pack_variants(const WeightExtent& extent, bool big_endian, const Target& target,
+                         std::vector<Variant>& variants) const override {
+    variants.push_back(pack_variant(extent.format, big_endian, target));
+  }
+
+  void add_dequantize_variants(const WeightExtent& extent, DType dtype, const Target& target,
+                               std::vector<Variant>& variants) const override {
+    variants.push_back(dequantize_variant(extent.format, static_cast<int>(dtype), target));
+  }
+
+  void add_matmul_variants(const WeightExtent& extent, DType dtype, Precision precision, const Target& target,
+                           std::vector<Variant>& variants) const override {
+    for (i64 rows = 1; rows <= max_matmul_rows; rows *= 2) {
+      const MatmulProblem problem{extent, rows, dtype, precision, target};
+      add_chosen_variants(problem, default_choices(problem).values(), variants);
+    }
+  }
+
+  [[nodiscard]] std::span<const std::string_view> choice_names() const override { return MatmulChoices::names; }
+
+  [[nodiscard]] std::vector<PlanChoices> matmul_choices(const MatmulProblem& problem) const override {
+    std::vector<PlanChoices> all;
+    for (const MatmulChoices& choices : other_choices(problem)) all.push_back(choices.values());
+    return all;
+  }
+
+  void add_chosen_variants(const MatmulProblem& problem, const PlanChoices& values,
+                           std::vector<Variant>& variants) const override {
+    const MatmulChoices choices = MatmulChoices::from(values);
+    if (choices.tiles == 0) {
+      variants.push_back(plan_stream(problem, choices, {}).launch.variant);
+    } else {
+      const TilesPlan plan = plan_tiles(problem, choices, {});
+      variants.insert(variants.end(), {plan.arrange.variant, plan.multiply.variant, plan.reduce.variant});
+    }
+  }
+};
+
+}  // namespace
+}  // namespace cuda
+
+const GgufKernels& cuda_gguf_kernels() {
+  static const cuda::CudaGgufKernels kernels;
+  return kernels;
+}
+
+}  // namespace rudajit

@@ -1,0 +1,143 @@
+#include "runtime/ops/cuda/matmul_plan.hpp"
+
+#include <algorithm>
+
+#include "runtime/format_layout.hpp"
+#include "runtime/ops/cuda/templates.hpp"
+
+namespace rudajit::cuda {
+namespace {
+
+/// What the driver keeps of a multiprocessor's shared memory for each block.
+constexpr int reserved_shared_bytes = 1024;
+
+int shared_budget(const Target& target, int blocks_per_sm) {
+  return (max_shared_bytes(target) + reserved_shared_bytes) / blocks_per_sm - reserved_shared_bytes;
+}
+
+PackedMatrix matrix_of(const WeightExtent& extent) {
+  return {nullptr, static_cast<int>(extent.rows), static_cast<int>(extent.width)};
+}
+
+/// Whether `fast` decodes otherwise than `exact`. Where it does not, the two share their variants.
+int is_rough(const MatmulProblem& problem) {
+  const Layout& layout = layout_of(problem.extent.format);
+  return static_cast<int>(problem.precision == Precision::fast && operand_type(problem) == DType::bfloat16 &&
+                          layout.family != Family::floats && bits_of(layout.encoding) != 8);
+}
+
+int prefetch_steps(const MatmulChoices& choices, const StepLayout& step) {
+  return std::max(1, choices.prefetch_kib * 1024 / (choices.warps * std::max(choices.tiles, 1) * step.bytes));
+}
+
+u32 as_count(int count) { return static_cast<u32>(count); }
+
+/// Decides which patches are split, and returns the number of blocks.
+int share_out(Schedule& schedule, Split split, int slots) {
+  const int rest = schedule.patches() % slots;
+  schedule.whole = schedule.patches();
+  schedule.share = 1;
+  if (rest == 0 || split == Split::never) return std::min(schedule.patches(), slots);
+
+  // Equal parts touch one patch each; shares that fill every multiprocessor may straddle two.
+  const int even_share = divide_up(schedule.steps, slots / rest);
+  const int least_share = divide_up(rest * schedule.steps, slots);
+  // In steps: the launch of `reduce`, and writing and reading a block's partial sums.
+  const int launch_cost = divide_up(400, schedule.block_rows + 64);
+  const int slot_cost = 1 + schedule.block_rows / 64;
+  const auto cost = [&](int share) { return share + launch_cost + slot_cost * (schedule.steps % share == 0 ? 1 : 2); };
+  int share = split == Split::evenly ? even_share : least_share;
+  if (split == Split::automatic) {
+    if (cost(even_share) <= cost(least_share)) share = even_share;
+    if (cost(share) >= schedule.steps) share = schedule.steps;
+  }
+  if (share == schedule.steps) return std::min(schedule.patches(), slots);
+  schedule.whole -= rest;
+  schedule.share = share;
+  return schedule.whole > 0 ? slots : divide_up(rest * schedule.steps, share);
+}
+
+}  // namespace
+
+StreamPlan plan_stream(const MatmulProblem& problem, const MatmulChoices& choices, const Capacity& capacity) {
+  const StepLayout step(layout_of(problem.extent.format));
+  const PackedMatrix weight = matrix_of(problem.extent);
+  const DType operand = operand_type(problem);
+
+  const int row_blocks = divide_up(static_cast<int>(problem.rows), choices.rows);
+  const int slots = divide_up(capacity.processors * choices.grid_per_sm, row_blocks);
+  const int blocks = std::min(weight.tiles(), round_up(divide_up(weight.tiles(), max_stream_tiles), slots));
+
+  const StreamShared shared(step, choices.rows, choices.warps, size_of(operand));
+  const int fixed_bytes = shared.codebook_bytes + shared.partial_bytes + shared.total_bytes;
+  const int most_steps = (shared_budget(problem.target, choices.blocks_per_sm) - fixed_bytes) / shared.step_bytes;
+  const int panel_steps = divide_up(weight.steps(), divide_up(weight.steps(), most_steps));
+
+  const Variant variant(stream_template(), problem.target,
+                        {problem.extent.format.index(), static_cast<int>(operand), choices.rows, choices.scale_sums,
+                         choices.scale_sums != 0 ? 0 : is_rough(problem), choices.warps, choices.blocks_per_sm});
+  return {{.variant = variant,
+           .grid = {as_count(blocks), as_count(row_blocks), 1},
+           .threads = choices.warps * warp_size,
+           .shared_bytes = fixed_bytes + panel_steps * shared.step_bytes,
+           .overlaps = problem.target.sm >= 90},
+          {.operands = {},
+           .block_tiles = weight.tiles() / blocks,
+           .longer_blocks = weight.tiles() % blocks,
+           .panel_steps = panel_steps,
+           .prefetch_steps = prefetch_steps(choices, step)}};
+}
+
+TilesPlan plan_tiles(const MatmulProblem& problem, const MatmulChoices& choices, const Capacity& capacity) {
+  const StepLayout step(layout_of(problem.extent.format));
+  const PackedMatrix weight = matrix_of(problem.extent);
+  const int operand = static_cast<int>(operand_type(problem));
+  const int dtype = static_cast<int>(problem.dtype);
+  const bool overlaps = problem.target.sm >= 90;
+
+  Schedule schedule{};
+  schedule.block_rows = choices.rows;
+  schedule.block_columns = choices.warps * choices.tiles * tile_rows;
+  schedule.row_blocks = divide_up(static_cast<int>(problem.rows), schedule.block_rows);
+  schedule.column_blocks = divide_up(weight.rows, schedule.block_columns);
+  schedule.steps = weight.steps();
+  const int blocks = share_out(schedule, choices.split, capacity.processors * choices.grid_per_sm);
+  const int split_patches = schedule.patches() - schedule.whole;
+
+  const int room = shared_budget(problem.target, choices.blocks_per_sm) - tiles_shared_bytes(step, choices.rows, 0);
+  const int stages = std::min(choices.stages, room / stage_bytes(choices.rows));
+  Target target = problem.target;
+  target.arch_specific = target.sm == 90 && choices.tiles == 1;
+
+  // `arrange` takes four steps at a time where that still leaves every multiprocessor some work.
+  const int row_groups = schedule.row_blocks * schedule.block_rows / (helper_threads / 16);
+  const int step_groups =
+      std::clamp(divide_up(capacity.processors, row_groups), divide_up(schedule.steps, 4), schedule.steps);
+  const int patch_values = schedule.block_rows * schedule.block_columns;
+  return {.arrange = {.variant = {arrange_template(), problem.target, {operand}},
+                      .grid = {as_count(step_groups), as_count(row_groups), 1},
+                      .threads = helper_threads,
+                      .overlaps = overlaps},
+          .multiply = {.variant = {tiles_template(),
+                                   target,
+                                   {problem.extent.format.index(), operand, dtype, choices.rows, is_rough(problem),
+                                    choices.warps, choices.tiles, choices.blocks_per_sm}},
+                       .grid = {as_count(blocks), 1, 1},
+                       .threads = (choices.warps + copying_warps(choices.rows)) * warp_size,
+                       .shared_bytes = tiles_shared_bytes(step, choices.rows, stages),
+                       .overlaps = overlaps},
+          .reduce = {.variant = {reduce_template(), problem.target, {dtype}},
+                     .grid = {as_count(divide_up(patch_values, 4 * helper_threads)), as_count(split_patches), 1},
+                     .threads = helper_threads,
+                     .overlaps = overlaps},
+          .arguments = {.operands = {},
+                        .schedule = schedule,
+                        .arranged = nullptr,
+                        .partials = nullptr,
+                        .stages = stages,
+                        .prefetch_steps = prefetch_steps(choices, step)},
+          .arranged_bytes = std::size_t{1} * schedule.row_blocks * schedule.steps * stage_bytes(choices.rows),
+          .partial_bytes = split_patches == 0 ? 0 : sizeof(float) * schedule.slot_start(split_patches, blocks)};
+}
+
+}  // namespace rudajit::cuda

@@ -1,0 +1,195 @@
+// A lane's share of one step as numbers: f32, or pairs of 16-bit floats for the tensor cores.
+#pragma once
+
+#include "cuda/record.cuh"
+
+namespace rudajit::cuda {
+
+/// A constant that the type holds exactly, in both halves of a word.
+template <class Half>
+RJ_FN constexpr u32 constant_pair(float value) {
+  u32 bits = value < 0 ? 0x8000U : 0U;
+  if (value != 0) {
+    constexpr bool is_f16 = same_type<Half, types::float16>;
+    constexpr u32 one_binade = is_f16 ? 1024 : 128;
+    u32 exponent = is_f16 ? 15 : 127;
+    float magnitude = value < 0 ? -value : value;
+    for (; magnitude >= 2; magnitude /= 2) ++exponent;
+    for (; magnitude < 1; magnitude *= 2) --exponent;
+    bits |= exponent * one_binade + static_cast<u32>((magnitude - 1) * one_binade);
+  }
+  return bits * 0x10001U;
+}
+
+struct Floats8 {
+  float value[8];
+};
+
+template <class Half>
+RJ_FN Words<4> round_to_pairs(const Floats8& values) {
+  Words<4> pairs;
+  RJ_UNROLL
+  for (int i = 0; i < 4; ++i) pairs.word[i] = ptx::make_pair<Half>(values.value[2 * i], values.value[2 * i + 1]);
+  return pairs;
+}
+
+/// A byte is put into the mantissa of a float whose last place there is 1: one permute, and no conversion.
+template <class Format, bool Floats = Format::layout.family == Family::floats>
+struct Decoder : Record<Format> {
+  using Base = Record<Format>;
+  using Base::bias;
+  using Base::format;
+  using Base::layout;
+  using Base::wide;
+
+  /// The weights, as the format's formula gives them.
+  template <int Row, int Octet>
+  [[nodiscard]] RJ_FN Floats8 values(const u8* codebook) const {
+    Floats8 result = lifted_levels<Row, Octet>(codebook);
+    RJ_UNROLL
+    for (float& value : result.value) value = (value - lift) * scale_of<Row, Octet>() + minimum_of<Row, Octet>();
+    return result;
+  }
+
+  /// The levels less `Centre`, exactly.
+  template <class Half, int Row, int Octet, int Centre = 0>
+  [[nodiscard]] RJ_FN Words<4> level_pairs(const u8* codebook) const {
+    constexpr bool is_f16 = same_type<Half, types::float16>;
+    const Words<2> bytes = this->template levels<Row, Octet>(codebook);
+    Words<4> pairs;
+    RJ_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const u32 lifted = ptx::permute(bytes.word[i / 2], is_f16 ? 0x64 : 0x43, i % 2 == 0 ? 0x4140 : 0x4342);
+      if constexpr (is_f16 || !wide) {
+        constexpr u32 one = constant_pair<Half>(1);
+        constexpr u32 drop = constant_pair<Half>(-(is_f16 ? 1024 : 128) - bias - Centre);
+        pairs.word[i] = ptx::fma_pair<Half>(lifted, one, drop);
+      } else {
+        // A byte's top bit reaches bf16's exponent, so levels from 0 up come doubled. With q = (lifted - 256) / 4,
+        // the level is 4q below 0, and 2q from there on.
+        static_assert(Centre == 0);
+        constexpr u32 factors[] = {constant_pair<Half>(0.25F), constant_pair<Half>(-64), constant_pair<Half>(3)};
+        const u32 quarter = ptx::fma_pair<Half>(lifted, factors[0], factors[1]);
+        pairs.word[i] = ptx::fma_pair<Half>(quarter, factors[2], ptx::negative_magnitude_pair(quarter));
+      }
+    }
+    return pairs;
+  }
+
+  /// The weights, rounded once; or where `Rough`, with their scale and minimum rounded too.
+  template <class Half, bool Rough, int Row, int Octet>
+  [[nodiscard]] RJ_FN Words<4> pairs(const u8* codebook) const {
+    constexpr bool is_bf16 = same_type<Half, types::bfloat16>;
+    constexpr bool has_minimum = format.minimum_sign != 0;
+    constexpr bool scale_fits = !has_minimum && format.subscale_bits == 0 &&
+                                (is_bf16 ? bits_of(format.encoding) == 8 : format.encoding == Encoding::f16);
+    const float scale = scale_of<Row, Octet>();
+    const float minimum = minimum_of<Row, Octet>();
+    // f16 has too little range for a scale that it does not hold exactly.
+    if constexpr (scale_fits || (is_bf16 && (Rough || !has_minimum))) {
+      constexpr int centre = has_minimum ? 1 << (format.code_bits - 1) : 0;  // keeps the two terms from cancelling
+      constexpr u32 negative_zeros = 0x80008000U;
+      const u32 factor = ptx::make_pair<Half>(scale, scale);
+      const float rest = has_minimum ? minimum + centre * scale : scale - from_bf16(factor);
+      const u32 rests = ptx::make_pair<Half>(rest, rest);
+      Words<4> result = level_pairs<Half, Row, Octet, centre>(codebook);
+      RJ_UNROLL
+      for (u32& pair : result.word) {
+        u32 addend = has_minimum ? rests : negative_zeros;
+        if constexpr (!scale_fits && !Rough) addend = ptx::fma_pair<Half>(pair, rests, negative_zeros);
+        pair = ptx::fma_pair<Half>(pair, factor, addend);
+      }
+      return result;
+    } else {
+      Floats8 result = lifted_levels<Row, Octet>(codebook);
+      const float offset = minimum - lift * scale;
+      RJ_UNROLL
+      for (float& value : result.value) value = value * scale + offset;
+      return round_to_pairs<Half>(result);
+    }
+  }
+
+ private:
+  static constexpr float lift = (wide ? 32768.0F : 128.0F) + bias;
+
+  template <int Row, int Octet>
+  [[nodiscard]] RJ_FN float scale_of() const {
+    return this->template scale<Row, Octet * layout.groups / 4>();
+  }
+
+  template <int Row, int Octet>
+  [[nodiscard]] RJ_FN float minimum_of() const {
+    return this->template minimum<Row, Octet * layout.groups / 4>();
+  }
+
+  /// Each level plus `lift`.
+  template <int Row, int Octet>
+  [[nodiscard]] RJ_FN Floats8 lifted_levels(const u8* codebook) const {
+    const Words<2> bytes = this->template levels<Row, Octet>(codebook);
+    Floats8 result;
+    RJ_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      const u32 selector = wide ? 0x4505 | i % 4 << 4 : 0x4055 | i % 4 << 8;
+      result.value[i] = bits_as<float>(ptx::permute(bytes.word[i / 4], wide ? 0x47 : 0x43, selector));
+    }
+    return result;
+  }
+};
+
+/// Plain floats would fill the registers, so they are read when they are needed.
+template <class Format>
+struct Decoder<Format, true> {
+  static constexpr Layout format = Format::layout;
+  static constexpr StepLayout layout{format};
+
+  const Words<4>* pieces;
+
+  RJ_FN void load(const u8* step, int lane) { pieces = reinterpret_cast<const Words<4>*>(step) + lane; }
+
+  template <int Row, int Octet>
+  [[nodiscard]] RJ_FN Floats8 values(const u8* /*codebook*/) const {
+    constexpr int per_piece = 128 / format.code_bits;
+    Floats8 result;
+    RJ_UNROLL
+    for (int first = 0; first < 8; first += per_piece) {
+      const Words<4> piece = piece_at(Row * span_values + 8 * Octet + first);
+      RJ_UNROLL
+      for (int i = 0; i < per_piece; ++i) {
+        const int bit = i * format.code_bits;
+        result.value[first + i] = decode_float<format.encoding>(piece.word[bit / 32] >> bit % 32);
+      }
+    }
+    return result;
+  }
+
+  template <class Half, bool Rough, int Row, int Octet>
+  [[nodiscard]] RJ_FN Words<4> pairs(const u8* codebook) const {
+    if constexpr (format.encoding == (same_type<Half, types::float16> ? Encoding::f16 : Encoding::bf16)) {
+      return piece_at(Row * span_values + 8 * Octet);
+    } else {
+      return round_to_pairs<Half>(values<Row, Octet>(codebook));
+    }
+  }
+
+ private:
+  [[nodiscard]] RJ_FN Words<4> piece_at(int value) const {
+    return ptx::load_once(pieces + value * format.code_bits / 128 * warp_size);
+  }
+};
+
+/// The first operands of two mma, from one octet of each row.
+struct Fragments {
+  RJ_FN Fragments() = default;
+  RJ_FN Fragments(const Words<4>& even_row, const Words<4>& odd_row)
+      : half{{even_row.word[0], odd_row.word[0], even_row.word[1], odd_row.word[1]},
+             {even_row.word[2], odd_row.word[2], even_row.word[3], odd_row.word[3]}} {}
+
+  u32 half[2][4];
+};
+
+template <class Half, bool Rough, int Octet, class Format>
+RJ_FN Fragments weight_fragments(const Decoder<Format>& step, const u8* codebook) {
+  return {step.template pairs<Half, Rough, 0, Octet>(codebook), step.template pairs<Half, Rough, 1, Octet>(codebook)};
+}
+
+}  // namespace rudajit::cuda

@@ -1,0 +1,192 @@
+// Matmul for many rows of x, on the tensor cores (sm_80 on).
+//
+// The weights are the first operand: each warp reads its own tiles straight to registers and decodes them there, once
+// for all `Rows` rows of x. Only x passes through shared memory, where one more warp copies it. Blocks stay for as
+// many patches as the schedule gives them.
+#pragma once
+
+#include "cuda/patch_sums.cuh"
+
+namespace rudajit::cuda {
+
+/// Calls `body(patch, first_step, steps, slot)` for each part of this block's work. `slot` is null for a whole patch.
+template <class Body>
+RJ_FN void for_each_part(const TilesArguments& arguments, const Body& body) {
+  const Schedule& schedule = arguments.schedule;
+  const int block = static_cast<int>(blockIdx.x);
+  int next_whole = block;
+  int next_step = block * schedule.share;
+  const int end_step = lesser(next_step + schedule.share, (schedule.patches() - schedule.whole) * schedule.steps);
+  RJ_LOOP
+  while (next_whole < schedule.whole || next_step < end_step) {
+    int index = next_whole;
+    int first = 0;
+    int steps = schedule.steps;
+    float* slot = nullptr;
+    if (next_whole < schedule.whole) {
+      next_whole += static_cast<int>(gridDim.x);
+    } else {
+      const int split = next_step / schedule.steps;
+      index = schedule.whole + split;
+      first = next_step - split * schedule.steps;
+      steps = lesser(schedule.steps - first, end_step - next_step);
+      slot = arguments.partials + schedule.slot_start(split, block);
+      next_step += steps;
+    }
+    body(schedule.patch(index), first, steps, slot);
+  }
+}
+
+template <class Format, class Half, class Result, int Rows, bool Rough, int Warps, int Tiles, int BlocksPerSm>
+struct MatmulTiles {
+  static_assert(RJ_SM >= 80 && sizeof(typename Half::Storage) == 2, "needs sm_80, and f16 or bf16 operands");
+  static_assert((Rows & (Rows - 1)) == 0, "rows must be a power of two");
+
+  using Arguments = TilesArguments;
+  using Step = Decoder<Format>;
+  using Sums = PatchSums<Format, Half, Rough, Rows, Tiles>;
+  using Ring = typename Sums::Ring;
+  static constexpr int threads = (Warps + copying_warps(Rows)) * warp_size;
+  static constexpr int blocks_per_sm = BlocksPerSm;
+  static constexpr int block_columns = Warps * Tiles * tile_rows;
+
+  /// Stores one tile's sums. `to` is the place of the lane's first, and `rows` counts from that one's row.
+  template <class Type>
+  static RJ_FN void store_pairs(const float (&sums)[Rows / 2], typename Type::Storage* to, i64 row_stride, int rows,
+                                const float (&bias)[2]) {
+    RJ_UNROLL
+    for (int i = 0; i < Rows / 4; ++i) {
+      const int row = i / 2 * 8 + i % 2;
+      const float even = sums[i / 2 * 4 + i % 2] + bias[0];
+      const float odd = sums[i / 2 * 4 + i % 2 + 2] + bias[1];
+      if (row < rows) {
+        if constexpr (same_type<Type, types::float32>) {
+          *reinterpret_cast<Words<2>*>(to) = {{bits_as<u32>(even), bits_as<u32>(odd)}};
+        } else {
+          *reinterpret_cast<u32*>(to) = ptx::make_pair<Type>(even, odd);
+        }
+      }
+      to += (i % 2 == 0 ? 1 : 7) * row_stride;
+    }
+  }
+
+  static RJ_FN void store_results(const MatmulOperands& operands, const float (&sums)[Rows / 2], int row, int column) {
+    const Matrix& out = operands.out;
+    if (column >= operands.weight.rows) return;
+    const bool both = column + 1 < operands.weight.rows;
+    const float bias[2] = {operands.bias_at(column), both ? operands.bias_at(column + 1) : 0.0F};
+    auto* to = out.at<Result>(row, column);
+    if (both && out.column_stride == 1 && out.row_stride % 2 == 0 &&
+        reinterpret_cast<u64>(to) % (2 * sizeof *to) == 0) {
+      store_pairs<Result>(sums, to, out.row_stride, operands.rows - row, bias);
+      return;
+    }
+    RJ_UNROLL
+    for (int i = 0; i < Rows / 4; ++i) {
+      if (row + i / 2 * 8 + i % 2 < operands.rows) {
+        to[0] = Result::narrow(sums[i / 2 * 4 + i % 2] + bias[0]);
+        if (both) to[out.column_stride] = Result::narrow(sums[i / 2 * 4 + i % 2 + 2] + bias[1]);
+      }
+      to += (i % 2 == 0 ? 1 : 7) * out.row_stride;
+    }
+  }
+
+  static RJ_FN void copy(const Arguments& arguments, Ring& ring, int lane) {
+    ptx::wait_for_earlier_launches();
+    ptx::admit_next_launch();
+    for_each_part(arguments, [&](Schedule::Patch patch, int first, int steps, const float* /*slot*/) {
+      const u8* from =
+          arguments.arranged + (i64{patch.row_block} * arguments.schedule.steps + first) * stage_bytes(Rows);
+      RJ_LOOP
+      for (int step = 0; step < steps; ++step, from += stage_bytes(Rows)) ring.fill(from, lane);
+    });
+  }
+
+  static RJ_FN void multiply(const Arguments& arguments, Ring& ring, const u8* codebook, int warp, int lane) {
+    constexpr int step_bytes = Step::layout.bytes;
+    const MatmulOperands& operands = arguments.operands;
+    for_each_part(arguments, [&](Schedule::Patch patch, int first, int steps, float* slot) {
+      const int first_tile = (patch.column_block * Warps + warp) * Tiles;
+      const u8* weights[Tiles];
+      RJ_UNROLL
+      for (int tile = 0; tile < Tiles; ++tile) {
+        // A tile past the edge repeats the last one, and its sums are dropped.
+        const i64 index = lesser(first_tile + tile, operands.weight.tiles() - 1);
+        weights[tile] = operands.weight.data + (index * arguments.schedule.steps + first) * step_bytes;
+        ptx::prefetch_range(weights[tile], lesser(arguments.prefetch_steps, steps) * step_bytes, lane);
+      }
+      int left = steps;
+      const auto load = [&](Step(&to)[Tiles]) {
+        RJ_UNROLL
+        for (int tile = 0; tile < Tiles; ++tile) {
+          if (left > 0) to[tile].load(weights[tile], lane);
+          if (left > arguments.prefetch_steps) {
+            ptx::prefetch_range(weights[tile] + arguments.prefetch_steps * step_bytes, step_bytes, lane);
+          }
+          weights[tile] += step_bytes;
+        }
+        --left;
+      };
+
+      Sums sums{lane};
+      Step even[Tiles];
+      Step odd[Tiles];
+      load(even);
+      RJ_LOOP
+      while (left >= 0) {
+        load(odd);
+        sums.add(even, codebook, ring);
+        if (left < 0) break;
+        load(even);
+        sums.add(odd, codebook, ring);
+      }
+      sums.finish(ring);
+
+      ptx::wait_for_earlier_launches();
+      const int row = patch.row_block * Rows + lane % 4 * 2;
+      RJ_UNROLL
+      for (int tile = 0; tile < Tiles; ++tile) {
+        const int column = (warp * Tiles + tile) * tile_rows + lane / 4 * 2;
+        if (slot != nullptr) {
+          store_pairs<types::float32>(sums.sums[tile], slot + lane % 4 * 2 * block_columns + column, block_columns,
+                                      operands.rows - row, {-0.0F, -0.0F});
+        } else {
+          store_results(operands, sums.sums[tile], row, patch.column_block * block_columns + column);
+        }
+      }
+    });
+  }
+
+  static RJ_FN void run(const Arguments& arguments) {
+    u8* codebook = ptx::shared_memory() + arguments.stages * stage_bytes(Rows);
+    Ring ring{ptx::shared_memory(), reinterpret_cast<u64*>(codebook + Step::layout.codebook_bytes), arguments.stages};
+    ring.init(Warps);
+    load_codebook<Format>(codebook, threads);
+    ptx::sync_block();
+
+    const int lane = static_cast<int>(threadIdx.x) % warp_size;
+    const int warp = ptx::shuffle(static_cast<int>(threadIdx.x) / warp_size, 0);  // tells the compiler that lanes agree
+    if (warp >= Warps) {
+      hand_over_registers<false>();
+      if (warp == Warps) copy(arguments, ring, lane);
+    } else {
+      hand_over_registers<true>();
+      multiply(arguments, ring, codebook, warp, lane);
+    }
+  }
+
+  template <bool Multiplies>
+  static RJ_FN void hand_over_registers() {
+#if RJ_SM == 90 && RJ_SM_SPECIFIC
+    constexpr int at_launch = 65536 / (threads * BlocksPerSm) / 8 * 8;
+    constexpr int kept = 40;
+    if constexpr (copying_warps(Rows) == 4 && Warps > 4 && Multiplies) {
+      ptx::grow_registers<(at_launch + (at_launch - kept) * 4 / Warps) / 8 * 8>();
+    } else if constexpr (copying_warps(Rows) == 4 && Warps > 4) {
+      ptx::shrink_registers<kept>();
+    }
+#endif
+  }
+};
+
+}  // namespace rudajit::cuda

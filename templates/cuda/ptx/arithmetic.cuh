@@ -1,0 +1,47 @@
+// Byte permutes, and arithmetic on pairs of 16-bit floats. `Half` is types::float16 or types::bfloat16 (sm_80 on).
+#pragma once
+
+#include "common/numbers.hpp"
+
+namespace rudajit::ptx {
+
+/// Byte i of the result is the byte of high:low that selector's hex digit i names. With 8 added to the digit, it is
+/// that byte's top bit, eight times.
+RJ_FN u32 permute(u32 low, u32 high, u32 selector) {
+  u32 result;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(selector));
+  return result;
+}
+
+/// Rounds both to nearest.
+template <class Half>
+RJ_FN u32 make_pair(float low, float high) {
+  u32 result;
+  if constexpr (same_type<Half, types::float16>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(result) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(result) : "f"(high), "f"(low));
+  }
+  return result;
+}
+
+/// a * b + c, rounded once.
+template <class Half>
+RJ_FN u32 fma_pair(u32 a, u32 b, u32 c) {
+  u32 result;
+  if constexpr (same_type<Half, types::float16>) {
+    asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+  } else {
+    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+  }
+  return result;
+}
+
+/// -|a| of two bf16. It folds into the instruction that uses it, where a bit mask would not.
+RJ_FN u32 negative_magnitude_pair(u32 a) {
+  u32 result;
+  asm("{ .reg .b32 t; abs.bf16x2 t, %1; neg.bf16x2 %0, t; }" : "=r"(result) : "r"(a));
+  return result;
+}
+
+}  // namespace rudajit::ptx

@@ -1,0 +1,251 @@
+// A lane's share of one step, in registers: its fields, and each family's way from codes to levels.
+#pragma once
+
+#include "cuda/ptx.cuh"
+#include "cuda/step_layout.hpp"
+
+namespace rudajit::cuda {
+
+/// A string of bits. It is loaded in pieces that stay apart until a field is read, so that a load never waits.
+template <int Bytes>
+struct BitString {
+  static constexpr int whole_words = Bytes / 4;
+
+  u32 words[greater(whole_words, 1)];
+  u32 last_two;
+  u32 last_one;
+
+  /// `address(byte)` says where the piece that starts at that byte lies.
+  template <int Start = 0, class Address>
+  RJ_FN void load(const Address& address) {
+    constexpr int left = Bytes - Start;
+    if constexpr (left >= 4) {
+      constexpr int count = left >= 16 ? 4 : left / 8 + 1;
+      const auto piece = ptx::load_once(reinterpret_cast<const Words<count>*>(address(Constant<Start>{})));
+      RJ_UNROLL
+      for (int i = 0; i < count; ++i) words[Start / 4 + i] = piece.word[i];
+      load<Start + 4 * count>(address);
+    } else {
+      if constexpr (left >= 2) last_two = ptx::load_once_narrow<2>(address(Constant<Start>{}));
+      if constexpr (left % 2 != 0) last_one = ptx::load_once_narrow<1>(address(Constant<Bytes - 1>{}));
+    }
+  }
+
+  template <int Index>
+  [[nodiscard]] RJ_FN u32 word() const {
+    if constexpr (Index < whole_words) {
+      return words[Index];
+    } else if constexpr (Bytes % 4 == 3) {
+      return last_two + (last_one << 16);
+    } else {
+      return Bytes % 4 == 2 ? last_two : last_one;
+    }
+  }
+
+  /// The field, with its lowest bit moved to bit `To`.
+  template <int Start, int Width, int To = 0>
+  [[nodiscard]] RJ_FN u32 field() const {
+    constexpr int shift = Start % 32;
+    constexpr u32 mask = static_cast<u32>((u64{1} << Width) - 1) << To;
+    if constexpr (shift + Width > 32) {
+      return static_cast<u32>((u64{word<Start / 32 + 1>()} << 32 | word<Start / 32>()) >> (shift - To)) & mask;
+    } else {
+      return move_bits<shift, To>(word<Start / 32>()) & mask;
+    }
+  }
+
+  /// step * field + base. The field is converted where it lies, which saves its shift.
+  template <int Start, int Width>
+  [[nodiscard]] RJ_FN float scaled_field(float step, float base) const {
+    constexpr int place = Start % 32 + Width > 32 ? 0 : Start % 32;
+    return static_cast<float>(field<Start, Width, place>()) * (step / static_cast<float>(1U << place)) + base;
+  }
+
+  template <int From, int To>
+  static RJ_FN u32 move_bits(u32 bits) {
+    if constexpr (From >= To) {
+      return bits >> (From - To);
+    } else {
+      return bits << (To - From);
+    }
+  }
+};
+
+/// Copies a grid's codebook to shared memory. A sync_block() must follow.
+template <class Format>
+RJ_FN void load_codebook(u8* codebook, int threads) {
+  constexpr int bytes = StepLayout(Format::layout).codebook_bytes;
+  if constexpr (bytes != 0) {
+    for (int i = static_cast<int>(threadIdx.x); i < bytes / 16; i += threads) {
+      reinterpret_cast<Words<4>*>(codebook)[i] = reinterpret_cast<const Words<4>*>(Format::codebook())[i];
+    }
+  }
+}
+
+/// Below, `Row` is 0 or 1, and an octet is 8 of the span's values.
+template <class Format>
+struct Record {
+  static constexpr Layout format = Format::layout;
+  static constexpr StepLayout layout{format};
+  /// Levels come as unsigned bytes, with `bias` added. Most leave the top bit clear, which bf16 has a shortcut for.
+  static constexpr bool wide = level_range<Format>().most - level_range<Format>().least >= 128;
+  static constexpr int bias = wide ? 128 : -level_range<Format>().least;
+
+  BitString<layout.record_bytes> bits;
+  BitString<layout.scale_entry_bytes> scales;
+
+  RJ_FN void load(const u8* step, int lane) {
+    bits.load([&](auto start) {
+      constexpr int first = layout.record_offset(0, start);
+      constexpr int piece = layout.record_offset(1, start) - first;
+      return step + lane * piece + first;
+    });
+    constexpr StepLayout step_layout = layout;
+    scales.load([&](int /*start*/) { return step + step_layout.scale_offset(lane); });
+  }
+
+  template <int Row, int Group>
+  [[nodiscard]] RJ_FN float scale() const {
+    const float outer = float_scale<Row, Group % layout.scales_per_span>();
+    if constexpr (format.subscale_bits == 0) {
+      return outer * format.unit;
+    } else {
+      constexpr int start = small_start<Row> + layout.subscales_start + Group * format.subscale_bits;
+      return outer * bits.template scaled_field<start, format.subscale_bits>(format.unit * format.subscale_step,
+                                                                             format.unit * format.subscale_base);
+    }
+  }
+
+  /// What is added to each scaled level.
+  template <int Row, int Group>
+  [[nodiscard]] RJ_FN float minimum() const {
+    if constexpr (format.minimum_sign == 0) {
+      return -0.0F;  // adding it changes nothing, so it compiles to nothing
+    } else if constexpr (format.subminimum_bits == 0) {
+      return float_scale<Row, layout.scales_per_span>() * format.minimum_sign;
+    } else {
+      constexpr int start = small_start<Row> + layout.subminima_start + Group * format.subminimum_bits;
+      return float_scale<Row, layout.scales_per_span>() *
+             bits.template scaled_field<start, format.subminimum_bits>(format.minimum_sign, -0.0F);
+    }
+  }
+
+  template <int Row, int Octet>
+  [[nodiscard]] RJ_FN Words<2> levels(const u8* codebook) const {
+    if constexpr (format.family == Family::affine) {
+      return {{affine_quad<Row, 2 * Octet>(), affine_quad<Row, 2 * Octet + 1>()}};
+    } else if constexpr (format.family == Family::base3) {
+      return {{trit_quad<8 * Row + 2 * Octet>(), trit_quad<8 * Row + 2 * Octet + 1>()}};
+    } else if constexpr (format.family == Family::table) {
+      return lookup_16(bits.template word<Row * layout.row_words + Octet>());
+    } else if constexpr (format.code_bits == 4) {
+      return lookup_16(grid_codes<Row, Octet>(codebook));
+    } else {
+      return lookup_8<table_word(0), table_word(4)>(grid_codes<Row, Octet>(codebook));
+    }
+  }
+
+ private:
+  template <int Row>
+  static constexpr int small_start = layout.small_start + Row * layout.small_bits;
+
+  template <int Row, int Index>
+  [[nodiscard]] RJ_FN float float_scale() const {
+    constexpr int width = bits_of(format.encoding);
+    return decode_float<format.encoding>(
+        scales.template field<Row * layout.scale_entry_bytes * 4 + Index * width, width>());
+  }
+
+  /// One plane of four values, moved to bit `To` of each byte, among bits that mean nothing.
+  template <int FirstWord, int Width, int Quad, int To>
+  [[nodiscard]] RJ_FN u32 plane() const {
+    constexpr int per_byte = 8 / Width;
+    return bits.template move_bits<Quad % per_byte * Width, To>(bits.template word<FirstWord + Quad / per_byte>());
+  }
+
+  template <int Row, int Quad>
+  [[nodiscard]] RJ_FN u32 affine_quad() const {
+    static_assert(format.code_step == 1 || format.code_step == 2);
+    constexpr int lowest = format.code_step - 1;
+    constexpr int high_bits = format.code_bits - layout.low_bits;
+    constexpr u32 low_mask = ((1U << layout.low_bits) - 1) * 0x01010101U << lowest;
+    const u32 low = plane<Row * layout.row_words, layout.low_bits, Quad, lowest>() & low_mask;
+    if constexpr (high_bits == 0) {
+      return low;
+    } else {
+      constexpr int to = lowest + layout.low_bits;
+      constexpr u32 high_mask = ((1U << high_bits) - 1) * 0x01010101U << to;
+      return low | (plane<Row * layout.row_words + layout.low_bits, high_bits, Quad, to>() & high_mask);
+    }
+  }
+
+  /// As Trit does it, for two bytes at a time in the halves of a word.
+  template <int Quad>
+  [[nodiscard]] RJ_FN u32 trit_quad() const {
+    constexpr u32 low_bytes = 0x00ff00ffU;
+    const u32 packed = bits.template word<Quad / 5>();
+    u32 even = (packed & low_bytes) * power_of_three(Quad % 5);
+    u32 odd = ptx::permute(packed, 0, 0x4341) * power_of_three(Quad % 5);
+    if constexpr (Quad / 5 == trit_words) {
+      even = (packed & 255) * (1U | 9U << 16);
+      odd = even * 3;
+    }
+    return ptx::permute((even & low_bytes) * 3, (odd & low_bytes) * 3, 0x7351);
+  }
+
+  template <int Row, int Octet>
+  [[nodiscard]] RJ_FN u32 grid_codes(const u8* codebook) const {
+    constexpr int width = format.entry_bits;
+    u32 digits = 0;
+    if constexpr (format.entry_values == 8) {
+      digits =
+          *reinterpret_cast<const u32*>(codebook + bits.template field<small_start<Row> + Octet * width, width, 2>());
+    } else {
+      static_for<2>([&](auto half) {
+        const u32 offset = bits.template field<small_start<Row> + (2 * Octet + half) * width, width, 1>();
+        digits += u32{*reinterpret_cast<const u16*>(codebook + offset)} << 16 * half;
+      });
+    }
+    constexpr int flip_bit = format.code_bits - 1;
+    if constexpr (format.flip_span == 1) {
+      return digits | (bits.template move_bits<Octet, flip_bit>(bits.template word<Row>()) & 0x11111111U << flip_bit);
+    } else {
+      constexpr int start = small_start<Row> + layout.flips_start + 8 * Octet / format.flip_span;
+      return digits + bits.template field<start, 1>() * (0x11111111U << flip_bit);
+    }
+  }
+
+  static RJ_FN constexpr u32 table_byte(int stored) {
+    int code = stored;
+    for (int i = 0; format.family == Family::table && i < 16; ++i) {
+      if (stored_table_code(i) == static_cast<u32>(stored)) code = i;
+    }
+    return static_cast<u32>(level_of<Format>(code) + bias);
+  }
+
+  static RJ_FN constexpr u32 table_word(int first) {
+    return table_byte(first) | table_byte(first + 1) << 8 | table_byte(first + 2) << 16 | table_byte(first + 3) << 24;
+  }
+
+  template <u32 Low, u32 High>
+  static RJ_FN Words<2> lookup_8(u32 codes) {
+    return {{ptx::permute(Low, High, codes), ptx::permute(Low, High, codes >> 16)}};
+  }
+
+  /// Looks in both halves of the table. The wrong half gives its byte's top bit eight times over; the upper half is
+  /// stored with that already mixed in, which leaves its own top bits clear.
+  static RJ_FN Words<2> lookup_16(u32 codes) {
+    constexpr auto upper = [](int first) {
+      return table_word(first + 8) ^ ((table_word(first) >> 7) & 0x01010101U) * 255;
+    };
+    static_assert(((upper(0) | upper(4)) & 0x80808080U) == 0,
+                  "levels that differ in the last code bit must share a sign");
+    const Words<2> low = lookup_8<table_word(0), table_word(4)>(codes);
+    const Words<2> high = lookup_8<upper(0), upper(4)>(codes ^ 0x88888888U);
+    // Narrow levels leave zeros, and a sum can run on the multiplier, which has less to do.
+    if constexpr (wide) return {{low.word[0] ^ high.word[0], low.word[1] ^ high.word[1]}};
+    return {{low.word[0] + high.word[0], low.word[1] + high.word[1]}};
+  }
+};
+
+}  // namespace rudajit::cuda

@@ -1,0 +1,136 @@
+// Three ways for a warp to multiply steps by a few rows of x.
+//
+// Each has add(step, codebook, x) and flush(slot), which moves the sums to slot[row of x][16 weight rows].
+// x is one step's activations in shared memory, as vectors of 16 bytes: [vector of the span][row][span].
+#pragma once
+
+#include "cuda/decode.cuh"
+
+namespace rudajit::cuda {
+
+/// Adds up the four lanes that share two weight rows.
+template <int Rows>
+RJ_FN void flush_spans(float (&sums)[Rows][2], float* slot, int lane) {
+  RJ_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    // Each lane passes one of its two sums on, so two shuffles do for both.
+    const bool odd = lane % 2 != 0;
+    float sum = (odd ? sums[row][1] : sums[row][0]) + ptx::shuffle_xor(odd ? sums[row][0] : sums[row][1], 1);
+    sum += ptx::shuffle_xor(sum, 2);
+    if (lane % 4 < 2) slot[row * tile_rows + lane / 4 * 2 + lane % 4] = sum;
+    sums[row][0] = sums[row][1] = 0;
+  }
+}
+
+/// Plain f32 arithmetic: exact for every activation type, and all that sm_75 needs.
+template <class Format, int Rows>
+struct FloatSums {
+  int lane;
+  float sums[Rows][2] = {};
+
+  RJ_FN void add(const Decoder<Format>& step, const u8* codebook, const Words<4>* x) {
+    static_for<4>([&](auto octet) {
+      const Floats8 weights[2] = {step.template values<0, octet>(codebook), step.template values<1, octet>(codebook)};
+      RJ_UNROLL
+      for (int vector = 0; vector < 2; ++vector) {
+        RJ_UNROLL
+        for (int row = 0; row < Rows; ++row) {
+          const Words<4> values = x[((2 * octet + vector) * Rows + row) * 4 + lane % 4];
+          RJ_UNROLL
+          for (int i = 0; i < 8; ++i) {
+            sums[row][i % 2] += weights[i % 2].value[4 * vector + i / 2] * bits_as<float>(values.word[i / 2]);
+          }
+        }
+      }
+    });
+  }
+
+  RJ_FN void flush(float* slot) { flush_spans(sums, slot, lane); }
+};
+
+/// Tensor cores on scaled weights, 8 rows of x at a time.
+template <class Format, class Half, int Rows, bool Rough>
+struct WeightSums {
+  static constexpr int batches = divide_up(Rows, 8);
+
+  int lane;
+  float sums[batches][4] = {};
+
+  RJ_FN void add(const Decoder<Format>& step, const u8* codebook, const Words<4>* x) {
+    static_for<4>([&](auto octet) {
+      const Fragments weights = weight_fragments<Half, Rough, octet>(step, codebook);
+      RJ_UNROLL
+      for (int batch = 0; batch < batches; ++batch) {
+        const Words<4> values = x[octet * Rows * 4 + batch * warp_size + lane % (4 * Rows)];
+        ptx::mma<Half>(sums[batch], weights.half[0], values.word[0], values.word[1]);
+        ptx::mma<Half>(sums[batch], weights.half[1], values.word[2], values.word[3]);
+      }
+    });
+  }
+
+  RJ_FN void flush(float* slot) {
+    RJ_UNROLL
+    for (int i = 0; i < 4 * batches; ++i) {
+      const int row = i / 4 * 8 + lane % 4 * 2 + i % 2;
+      if (row < Rows) slot[row * tile_rows + lane / 4 * 2 + i / 2 % 2] = sums[i / 4][i % 4];
+      sums[i / 4][i % 4] = 0;
+    }
+  }
+};
+
+/// Tensor cores on the integer levels, 2 rows of x at a time; the scales go on the sums, so no weight is rounded.
+/// The spans have different scales and must not mix. Columns 2t and 2t + 1 of the second operand therefore hold x
+/// for span t alone, and zeros elsewhere, which leaves each lane with just the sums of its own span.
+template <class Format, class Half, int Rows>
+struct LevelSums {
+  static constexpr int batches = divide_up(Rows, 2);
+  static constexpr int groups = Decoder<Format>::layout.groups;
+  static constexpr bool has_minimum = Format::layout.minimum_sign != 0;
+  static constexpr int buffers = batches == 1 ? 2 : 1;
+
+  int lane;
+  float sums[Rows][2] = {};
+  Words<4> values[buffers][batches] = {};  ///< stay zero in the lanes that hold no x
+
+  template <int Group>
+  RJ_FN void add_group(const Decoder<Format>& step, const u8* codebook, const Words<4>* x) {
+    constexpr u32 one = constant_pair<Half>(1);
+    constexpr u32 ones[4] = {one, one, one, one};
+    const int first_row = lane / 4 % 2;
+    const bool holds_x = lane / 8 == lane % 4 && first_row < Rows;
+    float products[batches][4] = {};
+    float totals[batches][4] = {};  // of x alone, which the minimum multiplies
+    static_for<4 / groups, Group * 4 / groups>([&](auto octet) {
+      const Fragments levels{step.template level_pairs<Half, 0, octet>(codebook),
+                             step.template level_pairs<Half, 1, octet>(codebook)};
+      RJ_UNROLL
+      for (int batch = 0; batch < batches; ++batch) {
+        Words<4>& vector = values[octet % buffers][batch];
+        if (holds_x) vector = x[(octet * Rows + 2 * batch + first_row) * 4 + lane % 4];
+        RJ_UNROLL
+        for (int half = 0; half < 2; ++half) {
+          ptx::mma<Half>(products[batch], levels.half[half], vector.word[2 * half], vector.word[2 * half + 1]);
+          if constexpr (has_minimum)
+            ptx::mma<Half>(totals[batch], ones, vector.word[2 * half], vector.word[2 * half + 1]);
+        }
+      }
+    });
+    static_for<2>([&](auto weight_row) {
+      const float scale = step.template scale<weight_row, Group>();
+      const float minimum = step.template minimum<weight_row, Group>();
+      RJ_UNROLL
+      for (int row = 0; row < Rows; ++row) {
+        sums[row][weight_row] += scale * products[row / 2][2 * weight_row + row % 2];
+        if constexpr (has_minimum) sums[row][weight_row] += minimum * totals[row / 2][row % 2];
+      }
+    });
+  }
+
+  RJ_FN void add(const Decoder<Format>& step, const u8* codebook, const Words<4>* x) {
+    static_for<groups>([&](auto group) { add_group<group>(step, codebook, x); });
+  }
+
+  RJ_FN void flush(float* slot) { flush_spans(sums, slot, lane); }
+};
+
+}  // namespace rudajit::cuda
