@@ -5,21 +5,20 @@
 
 namespace rudajit::cuda {
 
-/// A constant that the type holds exactly, in both halves of a word.
+/// The bits of a value other than 0 that the type holds exactly.
 template <class Half>
-RJ_FN constexpr u32 constant_pair(float value) {
-  u32 bits = value < 0 ? 0x8000U : 0U;
-  if (value != 0) {
-    constexpr bool is_f16 = same_type<Half, types::float16>;
-    constexpr u32 one_binade = is_f16 ? 1024 : 128;
-    u32 exponent = is_f16 ? 15 : 127;
-    float magnitude = value < 0 ? -value : value;
-    for (; magnitude >= 2; magnitude /= 2) ++exponent;
-    for (; magnitude < 1; magnitude *= 2) --exponent;
-    bits |= exponent * one_binade + static_cast<u32>((magnitude - 1) * one_binade);
-  }
-  return bits * 0x10001U;
+RJ_FN constexpr u32 half_bits(float value) {
+  constexpr bool is_f16 = same_type<Half, types::float16>;
+  constexpr u32 one_binade = is_f16 ? 1024 : 128;
+  u32 exponent = is_f16 ? 15 : 127;
+  float magnitude = value < 0 ? -value : value;
+  for (; magnitude >= 2; magnitude /= 2) ++exponent;
+  for (; magnitude < 1; magnitude *= 2) --exponent;
+  return (value < 0 ? 0x8000U : 0U) + exponent * one_binade + static_cast<u32>((magnitude - 1) * one_binade);
 }
+
+template <class Half, int Numerator, int Denominator = 1>
+inline constexpr u32 constant_pair = half_bits<Half>(static_cast<float>(Numerator) / Denominator) * 0x10001U;
 
 struct Floats8 {
   float value[8];
@@ -41,6 +40,8 @@ struct Decoder : Record<Format> {
   using Base::format;
   using Base::layout;
   using Base::wide;
+  template <class Half>
+  static constexpr int pair_lift = (same_type<Half, types::float16> ? 1024 : 128) + bias;
 
   /// The weights, as the format's formula gives them.
   template <int Row, int Octet>
@@ -51,26 +52,31 @@ struct Decoder : Record<Format> {
     return result;
   }
 
+  /// Each level plus `pair_lift<Half>`, exactly. Wide levels do not fit bf16 in this way.
+  template <class Half, int Row, int Octet>
+  [[nodiscard]] RJ_FN Words<4> lifted_pairs(const u8* codebook) const {
+    const Words<2> bytes = this->template levels<Row, Octet>(codebook);
+    constexpr u32 exponent = same_type<Half, types::float16> ? 0x64 : 0x43;
+    Words<4> pairs;
+    RJ_UNROLL
+    for (int i = 0; i < 4; ++i) pairs.word[i] = ptx::permute(bytes.word[i / 2], exponent, i % 2 == 0 ? 0x4140 : 0x4342);
+    return pairs;
+  }
+
   /// The levels less `Centre`, exactly.
   template <class Half, int Row, int Octet, int Centre = 0>
   [[nodiscard]] RJ_FN Words<4> level_pairs(const u8* codebook) const {
-    constexpr bool is_f16 = same_type<Half, types::float16>;
-    const Words<2> bytes = this->template levels<Row, Octet>(codebook);
-    Words<4> pairs;
+    Words<4> pairs = lifted_pairs<Half, Row, Octet>(codebook);
     RJ_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const u32 lifted = ptx::permute(bytes.word[i / 2], is_f16 ? 0x64 : 0x43, i % 2 == 0 ? 0x4140 : 0x4342);
-      if constexpr (is_f16 || !wide) {
-        constexpr u32 one = constant_pair<Half>(1);
-        constexpr u32 drop = constant_pair<Half>(-(is_f16 ? 1024 : 128) - bias - Centre);
-        pairs.word[i] = ptx::fma_pair<Half>(lifted, one, drop);
+    for (u32& pair : pairs.word) {
+      if constexpr (same_type<Half, types::float16> || !wide) {
+        pair = ptx::fma_pair<Half>(pair, constant_pair<Half, 1>, constant_pair<Half, -pair_lift<Half> - Centre>);
       } else {
-        // A byte's top bit reaches bf16's exponent, so levels from 0 up come doubled. With q = (lifted - 256) / 4,
-        // the level is 4q below 0, and 2q from there on.
+        // A byte's top bit reaches bf16's exponent, which doubles the levels from 0 up. Halve all; double the others.
         static_assert(Centre == 0);
-        constexpr u32 factors[] = {constant_pair<Half>(0.25F), constant_pair<Half>(-64), constant_pair<Half>(3)};
-        const u32 quarter = ptx::fma_pair<Half>(lifted, factors[0], factors[1]);
-        pairs.word[i] = ptx::fma_pair<Half>(quarter, factors[2], ptx::negative_magnitude_pair(quarter));
+        const u32 halved = ptx::fma_pair<Half>(pair, constant_pair<Half, 1, 2>, constant_pair<Half, -128>);
+        const u32 lack = ptx::fma_relu_pair(pair, constant_pair<Half, -1, 2>, constant_pair<Half, 128>);
+        pair = ptx::fma_pair<Half>(lack, constant_pair<Half, -1>, halved);
       }
     }
     return pairs;
@@ -179,7 +185,7 @@ struct Decoder<Format, true> {
 
 /// The first operands of two mma, from one octet of each row.
 struct Fragments {
-  RJ_FN Fragments() = default;
+  Fragments() = default;
   RJ_FN Fragments(const Words<4>& even_row, const Words<4>& odd_row)
       : half{{even_row.word[0], odd_row.word[0], even_row.word[1], odd_row.word[1]},
              {even_row.word[2], odd_row.word[2], even_row.word[3], odd_row.word[3]}} {}

@@ -10,23 +10,6 @@
 
 namespace rudajit::cuda {
 
-/// Where a warp is in its run of one panel.
-struct StreamCursor {
-  int index;  ///< of the step, among those of the block's tiles
-  int step;   ///< within the panel
-  int left;
-
-  /// `skipped` is a tile's steps outside the panel.
-  RJ_FN void advance(int panel_steps, int skipped) {
-    ++index;
-    --left;
-    if (++step == panel_steps) {
-      step = 0;
-      index += skipped;
-    }
-  }
-};
-
 template <class Format, class Operand, int Rows, bool ScaleSums, bool Rough, int Warps, int BlocksPerSm>
 struct MatmulStream {
   static_assert((Rows & (Rows - 1)) == 0, "rows must be a power of two");
@@ -38,6 +21,7 @@ struct MatmulStream {
   static constexpr int blocks_per_sm = BlocksPerSm;
   static constexpr int operand_bytes = sizeof(typename Operand::Storage);
   static constexpr StreamShared shared{Step::layout, Rows, Warps, operand_bytes};
+  static constexpr int step_bytes = Step::layout.bytes;
   static constexpr int slot_values = Rows * tile_rows;
 
   static RJ_FN auto make_sums(int lane) {
@@ -59,18 +43,35 @@ struct MatmulStream {
     int steps;
 
     [[nodiscard]] RJ_FN int share() const { return divide_up(tiles * steps, Warps); }
+  };
 
-    [[nodiscard]] RJ_FN StreamCursor start_of(int warp) const {
-      const int first = warp * share();
-      return {first / steps * all_steps + first_step + first % steps, first % steps,
-              lesser(share(), tiles * steps - first)};
+  /// Where a warp is in its run of one panel.
+  struct Cursor {
+    RJ_FN Cursor(const Panel& panel, int warp)
+        : tile(warp * panel.share() / panel.steps),
+          step(warp * panel.share() - tile * panel.steps),
+          left(lesser(panel.share(), panel.tiles * panel.steps - warp * panel.share())),
+          weights(panel.weights + (i64{tile} * panel.all_steps + panel.first_step + step) * step_bytes),
+          steps(panel.steps),
+          skipped(panel.all_steps - panel.steps) {}
+
+    /// `ahead` is at most a tile's steps in the panel.
+    [[nodiscard]] RJ_FN const u8* peek(int ahead) const {
+      return weights + i64{step + ahead >= steps ? ahead + skipped : ahead} * step_bytes;
     }
 
-    [[nodiscard]] RJ_FN const u8* take(StreamCursor& cursor) const {
-      const u8* step = weights + i64{cursor.index} * Step::layout.bytes;
-      cursor.advance(steps, all_steps - steps);
-      return step;
+    RJ_FN void advance() {
+      weights = peek(1);
+      --left;
+      if (++step == steps) step = 0;
     }
+
+    int tile;  ///< that the run starts in
+    int step;  ///< within the panel
+    int left;
+    const u8* weights;
+    int steps;
+    int skipped;  ///< a tile's steps outside the panel
   };
 
   static RJ_FN void load_panel(const MatmulOperands& operands, const Panel& panel, Words<4>* to) {
@@ -118,28 +119,26 @@ struct MatmulStream {
     const int first_tile = block * arguments.block_tiles + lesser(block, arguments.longer_blocks);
     Panel panel{};
     panel.all_steps = operands.weight.steps();
-    panel.weights = operands.weight.data + i64{first_tile} * panel.all_steps * Step::layout.bytes;
+    panel.weights = operands.weight.data + i64{first_tile} * panel.all_steps * step_bytes;
     panel.tiles = arguments.block_tiles + (block < arguments.longer_blocks ? 1 : 0);
 
     RJ_LOOP
     for (; panel.first_step < panel.all_steps; panel.first_step += arguments.panel_steps) {
       panel.steps = lesser(arguments.panel_steps, panel.all_steps - panel.first_step);
-      StreamCursor loads = panel.start_of(warp);
-      StreamCursor ahead = loads;
-      StreamCursor work = loads;
-      const auto prefetch = [&] {
-        if (ahead.left > 0) ptx::prefetch_range(panel.take(ahead), Step::layout.bytes, lane);
-      };
-      const auto load = [&](Step& step) {
-        if (loads.left > 0) step.load(panel.take(loads), lane);
-      };
+      Cursor cursor(panel, warp);
+      const int ahead = lesser(arguments.prefetch_steps, panel.steps);
 
       // Weights do not depend on earlier launches, so they start to come in while those still run.
       Step even;
       Step odd;
-      RJ_LOOP
-      for (int i = 0; i < arguments.prefetch_steps; ++i) prefetch();
-      load(even);
+      if (cursor.left > 0) {
+        even.load(cursor.weights, lane);
+        const int first_steps = lesser(ahead, cursor.left);
+        const int in_tile = lesser(first_steps, panel.steps - cursor.step);
+        ptx::prefetch_range(cursor.weights, in_tile * step_bytes, lane);
+        if (in_tile < first_steps)
+          ptx::prefetch_range(cursor.peek(in_tile), (first_steps - in_tile) * step_bytes, lane);
+      }
       if (panel.first_step == 0) {
         load_codebook<Format>(codebook, threads);
         ptx::wait_for_earlier_launches();
@@ -149,21 +148,23 @@ struct MatmulStream {
       ptx::sync_block();
 
       auto sums = make_sums(lane);
-      float* slot = slots + (warp * panel.share() / panel.steps + warp) * slot_values;
+      float* slot = slots + (cursor.tile + warp) * slot_values;
+      const Words<4>* lane_x = x + sums.first_vector();
       const auto multiply = [&](const Step& step, Step& next) {
-        load(next);
-        prefetch();
-        sums.add(step, codebook, x + work.step * (shared.step_bytes / 16));
-        work.advance(panel.steps, 0);
-        if (work.step == 0 || work.left == 0) {
+        const Words<4>* step_x = lane_x + cursor.step * (shared.step_bytes / 16);
+        if (cursor.left > ahead) ptx::prefetch_range(cursor.peek(ahead), step_bytes, lane);
+        cursor.advance();
+        if (cursor.left > 0) next.load(cursor.weights, lane);
+        sums.add(step, codebook, step_x);
+        if (cursor.step == 0 || cursor.left == 0) {
           sums.flush(slot);
           slot += slot_values;
         }
       };
       RJ_LOOP
-      while (work.left > 0) {
+      while (cursor.left > 0) {
         multiply(even, odd);
-        if (work.left == 0) break;
+        if (cursor.left == 0) break;
         multiply(odd, even);
       }
       ptx::sync_block();

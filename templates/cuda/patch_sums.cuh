@@ -18,11 +18,11 @@ struct PatchSums {
 
   int lane;
   float sums[Tiles][Rows / 2] = {};
-  const u8* in_use = nullptr;  ///< the stage that running wgmma may still read
+  int in_use = -1;  ///< the stage that running wgmma may still read
 
   /// Half a step is decoded while the half before it is multiplied.
   RJ_FN void add(const Decoder<Format> (&steps)[Tiles], const u8* codebook, Ring& ring) {
-    const u8* stage = nullptr;
+    int stage = 0;
     static_for<2>([&](auto half) {
       const Fragments weights[2] = {weight_fragments<Half, Rough, 2 * half>(steps[0], codebook),
                                     weight_fragments<Half, Rough, 2 * half + 1>(steps[0], codebook)};
@@ -31,10 +31,10 @@ struct PatchSums {
       ptx::wgmma_fence();
       RJ_UNROLL
       for (int i = 0; i < 4; ++i)
-        ptx::wgmma<Half>(sums[0], weights[i / 2].half[i % 2], stage + half * Rows * 128, 32 * i);
+        ptx::wgmma<Half>(sums[0], weights[i / 2].half[i % 2], ring.data(stage), half * Rows * 128 + 32 * i);
       ptx::wgmma_commit();
       ptx::wgmma_wait<1>();
-      if (half == 0 && in_use != nullptr) ring.release(in_use, lane);
+      if (half == 0 && in_use >= 0) ring.release(in_use, lane);
     });
     in_use = stage;
   }
@@ -56,14 +56,14 @@ struct PatchSums {
   float sums[Tiles][Rows / 2] = {};
 
   RJ_FN void add(const Decoder<Format> (&steps)[Tiles], const u8* codebook, Ring& ring) {
-    const u8* stage = ring.take();
+    const int stage = ring.take();
     static_for<4>([&](auto octet) {
       Fragments weights[Tiles];
       RJ_UNROLL
       for (int tile = 0; tile < Tiles; ++tile)
         weights[tile] = weight_fragments<Half, Rough, octet>(steps[tile], codebook);
       const int chunk = octet % 2 * 4 + lane / 8;
-      const u8* first_rows = stage + (octet / 2 * Rows + lane % 8) * 128 + (chunk ^ lane % 8) * 16;
+      const u8* first_rows = ring.data(stage) + (octet / 2 * Rows + lane % 8) * 128 + (chunk ^ lane % 8) * 16;
       RJ_UNROLL
       for (int batch = 0; batch < Rows / 8; ++batch) {
         const Words<4> x = ptx::load_matrices(first_rows + batch * 8 * 128);

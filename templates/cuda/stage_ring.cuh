@@ -25,7 +25,7 @@ struct StageRing {
 
   /// A whole warp calls it.
   RJ_FN void fill(const u8* from, int lane) {
-    u8* to = memory + stage * StageBytes;
+    u8* to = data(stage);
     ptx::barrier_wait(barriers + 2 * stage + 1, lap ^ 1);
 #if RJ_SM >= 90
     if (lane == 0) ptx::copy_bulk(to, from, StageBytes, barriers + 2 * stage);
@@ -40,18 +40,20 @@ struct StageRing {
     advance();
   }
 
-  /// Waits for the next stage, and moves on.
-  RJ_FN const u8* take() {
-    const u8* taken = memory + stage * StageBytes;
+  /// Waits for the next stage, gives its number, and moves on.
+  RJ_FN int take() {
+    const int taken = stage;
     ptx::barrier_wait(barriers + 2 * stage, lap);
     advance();
     return taken;
   }
 
+  [[nodiscard]] RJ_FN u8* data(int taken) const { return memory + taken * StageBytes; }
+
   /// A whole warp calls it, once it has read all that it needs of a stage that it took.
-  RJ_FN void release(const u8* taken, int lane) const {
+  RJ_FN void release(int taken, int lane) const {
     ptx::sync_warp();
-    if (lane == 0) ptx::barrier_arrive(barriers + 2 * (static_cast<u32>(taken - memory) / StageBytes) + 1);
+    if (lane == 0) ptx::barrier_arrive(barriers + 2 * taken + 1);
   }
 
  private:

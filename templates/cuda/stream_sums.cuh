@@ -2,6 +2,7 @@
 //
 // Each has add(step, codebook, x) and flush(slot), which moves the sums to slot[row of x][16 weight rows].
 // x is one step's activations in shared memory, as vectors of 16 bytes: [vector of the span][row][span].
+// add() is given it from the lane's first_vector() on.
 #pragma once
 
 #include "cuda/decode.cuh"
@@ -28,6 +29,8 @@ struct FloatSums {
   int lane;
   float sums[Rows][2] = {};
 
+  [[nodiscard]] RJ_FN int first_vector() const { return lane % 4; }
+
   RJ_FN void add(const Decoder<Format>& step, const u8* codebook, const Words<4>* x) {
     static_for<4>([&](auto octet) {
       const Floats8 weights[2] = {step.template values<0, octet>(codebook), step.template values<1, octet>(codebook)};
@@ -35,7 +38,7 @@ struct FloatSums {
       for (int vector = 0; vector < 2; ++vector) {
         RJ_UNROLL
         for (int row = 0; row < Rows; ++row) {
-          const Words<4> values = x[((2 * octet + vector) * Rows + row) * 4 + lane % 4];
+          const Words<4> values = x[((2 * octet + vector) * Rows + row) * 4];
           RJ_UNROLL
           for (int i = 0; i < 8; ++i) {
             sums[row][i % 2] += weights[i % 2].value[4 * vector + i / 2] * bits_as<float>(values.word[i / 2]);
@@ -56,12 +59,14 @@ struct WeightSums {
   int lane;
   float sums[batches][4] = {};
 
+  [[nodiscard]] RJ_FN int first_vector() const { return lane % (4 * Rows); }
+
   RJ_FN void add(const Decoder<Format>& step, const u8* codebook, const Words<4>* x) {
     static_for<4>([&](auto octet) {
       const Fragments weights = weight_fragments<Half, Rough, octet>(step, codebook);
       RJ_UNROLL
       for (int batch = 0; batch < batches; ++batch) {
-        const Words<4> values = x[octet * Rows * 4 + batch * warp_size + lane % (4 * Rows)];
+        const Words<4> values = x[octet * Rows * 4 + batch * warp_size];
         ptx::mma<Half>(sums[batch], weights.half[0], values.word[0], values.word[1]);
         ptx::mma<Half>(sums[batch], weights.half[1], values.word[2], values.word[3]);
       }
@@ -86,31 +91,44 @@ struct LevelSums {
   static constexpr int batches = divide_up(Rows, 2);
   static constexpr int groups = Decoder<Format>::layout.groups;
   static constexpr bool has_minimum = Format::layout.minimum_sign != 0;
+  /// Taking the lift off the sums is cheaper than off each level. That of f16 is too large for the sums' precision.
+  static constexpr bool lifted =
+      same_type<Half, types::bfloat16> && !Decoder<Format>::wide && (has_minimum || batches == 1);
+  static constexpr bool needs_totals = has_minimum || lifted;
   static constexpr int buffers = batches == 1 ? 2 : 1;
 
   int lane;
   float sums[Rows][2] = {};
   Words<4> values[buffers][batches] = {};  ///< stay zero in the lanes that hold no x
 
+  [[nodiscard]] RJ_FN int first_vector() const { return lane % 8; }
+
+  template <int Row, int Octet>
+  static RJ_FN Words<4> levels_of(const Decoder<Format>& step, const u8* codebook) {
+    if constexpr (lifted) {
+      return step.template lifted_pairs<Half, Row, Octet>(codebook);
+    } else {
+      return step.template level_pairs<Half, Row, Octet>(codebook);
+    }
+  }
+
   template <int Group>
   RJ_FN void add_group(const Decoder<Format>& step, const u8* codebook, const Words<4>* x) {
-    constexpr u32 one = constant_pair<Half>(1);
+    constexpr u32 one = constant_pair<Half, 1>;
     constexpr u32 ones[4] = {one, one, one, one};
-    const int first_row = lane / 4 % 2;
-    const bool holds_x = lane / 8 == lane % 4 && first_row < Rows;
+    const bool holds_x = lane / 8 == lane % 4 && first_vector() < 4 * Rows;
     float products[batches][4] = {};
-    float totals[batches][4] = {};  // of x alone, which the minimum multiplies
+    float totals[batches][4] = {};  // of x alone
     static_for<4 / groups, Group * 4 / groups>([&](auto octet) {
-      const Fragments levels{step.template level_pairs<Half, 0, octet>(codebook),
-                             step.template level_pairs<Half, 1, octet>(codebook)};
+      const Fragments levels{levels_of<0, octet>(step, codebook), levels_of<1, octet>(step, codebook)};
       RJ_UNROLL
       for (int batch = 0; batch < batches; ++batch) {
         Words<4>& vector = values[octet % buffers][batch];
-        if (holds_x) vector = x[(octet * Rows + 2 * batch + first_row) * 4 + lane % 4];
+        if (holds_x) vector = x[(octet * Rows + 2 * batch) * 4];
         RJ_UNROLL
         for (int half = 0; half < 2; ++half) {
           ptx::mma<Half>(products[batch], levels.half[half], vector.word[2 * half], vector.word[2 * half + 1]);
-          if constexpr (has_minimum)
+          if constexpr (needs_totals)
             ptx::mma<Half>(totals[batch], ones, vector.word[2 * half], vector.word[2 * half + 1]);
         }
       }
@@ -120,7 +138,9 @@ struct LevelSums {
       const float minimum = step.template minimum<weight_row, Group>();
       RJ_UNROLL
       for (int row = 0; row < Rows; ++row) {
-        sums[row][weight_row] += scale * products[row / 2][2 * weight_row + row % 2];
+        float product = products[row / 2][2 * weight_row + row % 2];
+        if constexpr (lifted) product -= Decoder<Format>::template pair_lift<Half> * totals[row / 2][row % 2];
+        sums[row][weight_row] += scale * product;
         if constexpr (has_minimum) sums[row][weight_row] += minimum * totals[row / 2][row % 2];
       }
     });

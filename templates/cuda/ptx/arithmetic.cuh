@@ -37,10 +37,10 @@ RJ_FN u32 fma_pair(u32 a, u32 b, u32 c) {
   return result;
 }
 
-/// -|a| of two bf16. It folds into the instruction that uses it, where a bit mask would not.
-RJ_FN u32 negative_magnitude_pair(u32 a) {
+/// The same in bf16, with 0 in place of a negative result.
+RJ_FN u32 fma_relu_pair(u32 a, u32 b, u32 c) {
   u32 result;
-  asm("{ .reg .b32 t; abs.bf16x2 t, %1; neg.bf16x2 %0, t; }" : "=r"(result) : "r"(a));
+  asm("fma.rn.relu.bf16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
   return result;
 }
 

@@ -39,16 +39,16 @@ RJ_FN void grow_registers() {
 #define RJ_NAMES_8 "%0, %1, %2, %3, %4, %5, %6, %7"
 #define RJ_NAMES_16 RJ_NAMES_8 ", %8, %9, %10, %11, %12, %13, %14, %15"
 #define RJ_NAMES_32 RJ_NAMES_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define RJ_NAMES_64                                                                                                 \
-  RJ_NAMES_32                                                                                                       \
-      ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, " \
-      "%53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define RJ_NAMES_128                                                                                                 \
-  RJ_NAMES_64                                                                                                        \
-      ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84, "  \
-      "%85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101, %102, %103, %104, "    \
-      "%105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, " \
-      "%123, %124, %125, %126, %127"
+#define RJ_NAMES_64                                                                                             \
+  RJ_NAMES_32                                                                                                   \
+  ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, " \
+  "%53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define RJ_NAMES_128                                                                                             \
+  RJ_NAMES_64                                                                                                    \
+  ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84, "  \
+  "%85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101, %102, %103, %104, "    \
+  "%105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, " \
+  "%123, %124, %125, %126, %127"
 #define RJ_SUMS_4(I) "+f"(sums[I]), "+f"(sums[(I) + 1]), "+f"(sums[(I) + 2]), "+f"(sums[(I) + 3])
 #define RJ_SUMS_8(I) RJ_SUMS_4(I), RJ_SUMS_4((I) + 4)
 #define RJ_SUMS_16(I) RJ_SUMS_8(I), RJ_SUMS_8((I) + 8)
@@ -67,7 +67,7 @@ RJ_FN void grow_registers() {
 
 /// Starts sums (64 x 2 Count) += a (64 x 16) by b. Each warp holds 16 rows of `a` and `sums` as mma() does, with four
 /// sums per 8 columns. `b` is in shared memory, a column per 128 bytes, with its 16-byte chunk c stored at
-/// c ^ (column % 8), from a multiple of 1,024; `offset` counts from there to the first chunk, before that swizzle.
+/// c ^ (column % 8), from a multiple of 1,024; `offset` counts bytes from there to the first chunk, unswizzled.
 template <class Half, int Count>
 RJ_FN void wgmma(float (&sums)[Count], const u32 (&a)[4], const u8* b, int offset) {
   static_assert(Count == 8 || Count == 16 || Count == 32 || Count == 64 || Count == 128);
