@@ -60,9 +60,9 @@ struct MatmulStream {
       return weights + i64{step + ahead >= steps ? ahead + skipped : ahead} * step_bytes;
     }
 
+    /// Stays on the last step, so that no load needs a condition, which would keep its old registers alive.
     RJ_FN void advance() {
-      weights = peek(1);
-      --left;
+      if (--left > 0) weights = peek(1);
       if (++step == steps) step = 0;
     }
 
@@ -87,7 +87,7 @@ struct MatmulStream {
           const u32 i = first + j * threads;
           const int column = (panel.first_step + i / (per_row * Rows)) * step_columns + i % 4 * span_values +
                              i / (4 * Rows) % (per_row / 4) * values;
-          if (first + j * threads < count) vectors[j] = read(blockIdx.y * Rows + i / 4 % Rows, column);
+          vectors[j] = read(blockIdx.y * Rows + i / 4 % Rows, first + j * threads < count ? column : operands.weight.width);
         }
         RJ_UNROLL
         for (int j = 0; j < unroll; ++j) {
@@ -130,9 +130,9 @@ struct MatmulStream {
 
       // Weights do not depend on earlier launches, so they start to come in while those still run.
       Step even;
-      Step odd;
-      if (cursor.left > 0) {
-        even.load(cursor.weights, lane);
+ Step odd;
+ even.load(cursor.left > 0 ? cursor.weights : panel.weights, lane);
+ if (cursor.left > 0) {
         const int first_steps = lesser(ahead, cursor.left);
         const int in_tile = lesser(first_steps, panel.steps - cursor.step);
         ptx::prefetch_range(cursor.weights, in_tile * step_bytes, lane);
@@ -154,7 +154,7 @@ struct MatmulStream {
         const Words<4>* step_x = lane_x + cursor.step * (shared.step_bytes / 16);
         if (cursor.left > ahead) ptx::prefetch_range(cursor.peek(ahead), step_bytes, lane);
         cursor.advance();
-        if (cursor.left > 0) next.load(cursor.weights, lane);
+        next.load(cursor.weights, lane);
         sums.add(step, codebook, step_x);
         if (cursor.step == 0 || cursor.left == 0) {
           sums.flush(slot);

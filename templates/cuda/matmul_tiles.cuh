@@ -119,11 +119,11 @@ struct MatmulTiles {
       const auto load = [&](Step(&to)[Tiles]) {
         RJ_UNROLL
         for (int tile = 0; tile < Tiles; ++tile) {
-          if (left > 0) to[tile].load(weights[tile], lane);
+          to[tile].load(weights[tile], lane);
           if (left > arguments.prefetch_steps) {
             ptx::prefetch_range(weights[tile] + arguments.prefetch_steps * step_bytes, step_bytes, lane);
           }
-          weights[tile] += step_bytes;
+          if (left > 1) weights[tile] += step_bytes;  // a load with a condition would keep its old registers alive
         }
         --left;
       };

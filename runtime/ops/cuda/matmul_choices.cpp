@@ -25,7 +25,7 @@ MatmulChoices default_choices(const MatmulProblem& problem) {
   const int rows = static_cast<int>(std::bit_ceil(static_cast<u64>(problem.rows)));
   const bool floats = layout_of(problem.extent.format).family == Family::floats;
   if (operand_type(problem) == DType::float32) return {.rows = std::min(rows, 8), .warps = 16};
-  if (rows <= 8) return {.rows = rows, .warps = 16, .blocks_per_sm = 2, .scale_sums = !floats && rows <= 2};
+  if (rows <= 8) return {.rows = rows, .warps = 16, .scale_sums = !floats && rows <= 2};
   if (problem.target.sm != 90) return {.tiles = 2, .rows = std::min(rows, 64), .warps = 8, .stages = 4};
   return {.tiles = 1, .rows = std::min(rows, 256), .warps = 8, .stages = 6};
 }
