@@ -98,10 +98,10 @@ struct Record {
     bits.load([&](auto start) {
       constexpr int first = layout.record_offset(0, start);
       constexpr int piece = layout.record_offset(1, start) - first;
-      return step + static_cast<u32>(lane) * u64{piece} + first;
+      return step + static_cast<u32>(lane) * static_cast<u64>(piece) + first;
     });
     const u32 entry = static_cast<u32>(lane) / layout.spans_per_scale;
-    scales.load([&](int /*start*/) { return step + entry * u64{layout.scale_entry_bytes} + layout.scales_start; });
+    scales.load([&](int /*start*/) { return step + entry * static_cast<u64>(layout.scale_entry_bytes) + layout.scales_start; });
   }
 
   template <int Row, int Group>
