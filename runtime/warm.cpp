@@ -15,6 +15,7 @@
 #include "runtime/device/cuda/gpus.hpp"
 #include "runtime/fork_guard.hpp"
 #include "runtime/ops/catalog.hpp"
+#include "runtime/tuning/variants.hpp"
 
 namespace rudajit {
 namespace {
@@ -112,15 +113,16 @@ WarmReport warm(std::span<const WeightType> weights, const WarmOptions& options)
   if (options.jobs < 0) throw ArgumentError("jobs: got " + std::to_string(options.jobs) + ", but it takes 0 or more");
   WarmReport report;
   const std::vector<Target> targets = targets_of(options);
+  const std::span<const DType> dtypes = chosen_or(options.dtypes, all_dtypes);
+  const std::span<const Precision> precisions = chosen_or(options.precisions, all_precisions);
   std::vector<Variant> variants;
+  const auto add = [&](const std::vector<Variant>& more) {
+    for (const Variant& variant : more) add_once(variants, variant);
+  };
   for (const Target& target : targets) {
     report.targets.push_back(target.name());
-    for (const WeightType& weight : weights) {
-      for (const Variant& variant : variants_for(weight, target, chosen_or(options.dtypes, all_dtypes),
-                                                 chosen_or(options.precisions, all_precisions))) {
-        add_once(variants, variant);
-      }
-    }
+    for (const WeightType& weight : weights) add(variants_for(weight, target, dtypes, precisions));
+    add(tuning::variants_for(weights, target, dtypes, precisions, options.tuning_rows));
   }
 
   for (Warmed& warmed : warm_all(variants, options, max_cuda_for(targets))) {

@@ -3,7 +3,7 @@ set(RUDAJIT_PEERS "" CACHE PATH "The folder that scripts/peers.sh fills; with it
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp timing/*.cpp)
 add_library(rudajit-support STATIC ${sources})
 target_link_libraries(rudajit-support PUBLIC rudajit nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
 

@@ -6,6 +6,7 @@
 #include "rudajit/operations.hpp"
 #include "runtime/ops/gguf_kernels.hpp"
 #include "runtime/ops/tensor_checks.hpp"
+#include "runtime/tuning/lookup.hpp"
 
 namespace rudajit {
 namespace {
@@ -103,10 +104,11 @@ void matmul(const TensorView& x, const Weight& w, const TensorView& out, const M
       out_offset += rest % leading.axes[axis].size * leading.axes[axis].out_stride;
     }
     for (i64 first = 0; first < rows.size; first += max_matmul_rows) {
-      kernels.matmul({weight, std::min(max_matmul_rows, rows.size - first),
-                      matrix_of(x, x_offset + first * rows.x_stride, rows.x_stride),
+      const i64 count = std::min(max_matmul_rows, rows.size - first);
+      const tuning::Case tuned_for = tuning::Case::of(weight.extent, count, x.dtype, options.precision);
+      kernels.matmul({weight, count, matrix_of(x, x_offset + first * rows.x_stride, rows.x_stride),
                       matrix_of(out, out_offset + first * rows.out_stride, rows.out_stride), bias, options.precision,
-                      options.stream, options.plan});
+                      options.stream, tuning::choose_plan(backend, tuned_for, options.plan)});
     }
   }
 }

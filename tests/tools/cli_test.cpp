@@ -50,7 +50,7 @@ struct SmallModel {
 };
 
 TEST_CASE("every command has help") {
-  for (const char* command : {"run", "warm", "emit", "kernels", "sample"}) {
+  for (const char* command : {"run", "warm", "tune", "emit", "kernels", "sample"}) {
     CHECK(rudajit_cli({"--help"}).out == Holds{command});
     const CliResult help = rudajit_cli({command, "--help"});
     CHECK(help.status == 0);
@@ -72,6 +72,7 @@ TEST_CASE("wrong usage exits with 2, and names what is wrong") {
   CHECK(complaint_of(2, {"warm", "--target", "sm_1"}) == Holds{"sm_1"});
   CHECK(complaint_of(2, {"warm", "--dtype", "int8"}) == Holds{"int8"});
   CHECK(complaint_of(2, {"warm", "--check", "--rebuild"}) == Holds{"--rebuild"});
+  CHECK(complaint_of(2, {"tune"}) == Holds{"MODEL"});
   CHECK(complaint_of(2, {"emit"}) == Holds{"KERNEL"});
   CHECK(complaint_of(2, {"emit", "absent"}) == Holds{"absent"});
   CHECK(complaint_of(2, {"emit", "dequantize", "format"}) == Holds{"NAME=VALUE"});
@@ -194,6 +195,29 @@ TEST_CASE_FIXTURE(SmallModel, "warm makes cubins with no GPU, and reports their 
   CHECK(report["spilling"] == 0);
   REQUIRE(!report["variants"].empty());
   for (const json& variant : report["variants"]) CHECK(variant["registers"] > 0);
+}
+
+TEST_CASE_FIXTURE(SmallModel, "tune checks and times every plan, and what it keeps runs with no compiler") {
+  const Device device = devices().front();
+  if (device.name().starts_with("sim")) return report_skipped("times on the simulator mean nothing");
+  const FreshCache cache;
+  const auto command = [&](const char* name) {
+    return Arguments{name, path, "--device", device.name(), "--rows", "20", "--precision", "fast", "--dtype", "f16"};
+  };
+  const json report = json_of(command("tune"));
+  CHECK(report["wrong"] == 0);
+  REQUIRE(report["results"].size() == 1);
+  const json& result = report["results"][0];
+  CHECK(result["rows"] == 32);
+  CHECK(result["seconds"] <= result["default_seconds"]);
+  REQUIRE(result["candidates"].size() > 1);
+  for (const json& candidate : result["candidates"]) CHECK(candidate.value("seconds", 0.0) > 0);
+
+  const ScopedVariable never("RUDAJIT_COMPILE", "never");
+  Arguments run = command("run");
+  run.insert(run.end(), {"--tensor", "matrix"});
+  CHECK(json_of(run)["out_of_bound"] == 0);
+  CHECK(complaint_of(2, {"tune", path, "--rows", "10000"}) == Holds{"1 to 8192 rows"});
 }
 
 TEST_CASE("kernels lists what emit takes, and emit gives each stage") {

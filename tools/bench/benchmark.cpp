@@ -34,11 +34,11 @@ class Benchmark {
   }
 
   Results run() {
-    if (options_.hardware == Hardware::gpu) {
+    if (options_.rig.hardware == Hardware::gpu) {
       compile_on_all_cores();
       attempt(results_.peer_failures, "limits", [&] { results_.limits = measure_gpu_limits(device_, options_); });
     }
-    if (options_.hardware == Hardware::cpu) results_.limits = measure_cpu_limits(device_, options_);
+    if (options_.rig.hardware == Hardware::cpu) results_.limits = measure_cpu_limits(device_, options_);
     if (options_.peers) attempt(results_.peer_failures, "ggml", [&] { ggml_ = std::make_unique<GgmlPeer>(options_); });
     print_heading(options_, results_);
     for (const Shape shape : options_.shapes) {
@@ -75,7 +75,7 @@ class Benchmark {
 
   void run_shape(Shape shape) {
     cublas_.clear();
-    if (options_.peers && options_.hardware == Hardware::gpu) {
+    if (options_.peers && options_.rig.hardware == Hardware::gpu) {
       attempt(results_.peer_failures, "cuBLAS", [&] { cublas_ = measure_cublas(device_, options_, shape); });
     }
     for (const DType dtype : options_.dtypes) {
@@ -102,21 +102,16 @@ class Benchmark {
     const support::BlockMatrix w{.blocks = blocks, .format = format, .n = shape.n, .k = shape.k};
     const Expected expected(x, w, options_.rows);
 
-    const int most_copies = plan_batch(options_, w, x.dtype(), options_.rows.front()).copies;
-    std::vector<Weight> copies;
-    copies.reserve(most_copies);
-    for (int i = 0; i < most_copies; ++i) copies.emplace_back(blocks, format, std::array{w.n, w.k}, false, device_);
+    const Batch widest = plan_batch(options_.rig, w, x.dtype(), options_.rows.front());
+    const std::vector<Weight> copies = pack_copies(w, widest, device_);
     bool ggml_has_format = false;
-    with_ggml([&] { ggml_has_format = ggml_->set_weight(w, most_copies); });
+    with_ggml([&] { ggml_has_format = ggml_->set_weight(w, widest.copies); });
 
     for (const std::int64_t rows : options_.rows) {
-      const Batch batch = plan_batch(options_, w, x.dtype(), rows);
+      const Batch batch = plan_batch(options_.rig, w, x.dtype(), rows);
       std::vector<Contender> contenders;
       for (const Precision precision : options_.precisions) {
-        contenders.push_back(operands.contender(batch, expected, [&, precision](int index, Stream stream) {
-          matmul(operands.x(rows), copies[index % batch.copies], operands.out(rows),
-                 {.precision = precision, .stream = stream});
-        }));
+        contenders.push_back(operands.contender(batch, expected, copies, {.precision = precision}));
       }
       if (ggml_has_format) with_ggml([&] { contenders.push_back(ggml_->contender(batch, expected)); });
       record(w, x.dtype(), rows, race(contenders, options_.rounds));

@@ -45,7 +45,7 @@ double best_seconds(int threads, const Work& work) {
 }
 
 double measure_read_rate(const Device& device, const Options& options) {
-  const std::size_t lines_per_thread = options.footprint_bytes / sizeof(CacheLine) / options.threads;
+  const std::size_t lines_per_thread = options.rig.footprint_bytes / sizeof(CacheLine) / options.threads;
   const std::size_t bytes = lines_per_thread * sizeof(CacheLine) * options.threads;
   const Buffer memory = device.allocate(bytes);
   std::memset(memory.get(), 1, bytes);

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "tools/bench/checked_call.hpp"
-#include "tools/bench/side.hpp"
 #include "tools/support/host_values.hpp"
 #include "tools/support/random_data.hpp"
+#include "tools/timing/race.hpp"
 
 namespace rudajit::bench {
 namespace {
@@ -67,7 +67,7 @@ std::map<std::int64_t, Figure> measure_cublas(const Device& device, const Option
   std::map<std::int64_t, Figure> figures;
   for (const std::int64_t rows : row_counts) {
     if (figures.contains(rows)) continue;
-    const Batch batch = plan_batch(options, w, DType::bfloat16, rows);
+    const Batch batch = plan_batch(options.rig, w, DType::bfloat16, rows);
     while (std::ssize(copies) < batch.copies) copies.push_back(support::to_device(device, blocks));
     const Contender contender = operands.contender(batch, expected, [&](int index, Stream stream) {
       cublas.multiply(operands.x(rows), copies[index % batch.copies].get(), operands.out(rows), stream);

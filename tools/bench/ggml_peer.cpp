@@ -49,14 +49,14 @@ ggml_backend_ptr open_cpu(int threads) {
 
 }  // namespace
 
-GgmlPeer::GgmlPeer(const Options& options) : gpu_(options.hardware == Hardware::gpu) {
+GgmlPeer::GgmlPeer(const Options& options) : gpu_(options.rig.hardware == Hardware::gpu) {
   ggml_set_abort_callback([](const char* message) { throw Error(message); });
   ggml_log_set(
       [](ggml_log_level level, const char* text, void* /*user*/) {
         if (level == GGML_LOG_LEVEL_ERROR) std::fputs(text, stderr);
       },
       nullptr);
-  backend_ = gpu_ ? open_cuda(options.gpu_ordinal) : open_cpu(options.threads);
+  backend_ = gpu_ ? open_cuda(options.gpu_ordinal()) : open_cpu(options.threads);
 
   ggml_backend_dev_t device = ggml_backend_get_device(backend_.get());
   if (!gpu_) {

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "tools/bench/side.hpp"
+#include "tools/bench/options.hpp"
 
 namespace rudajit::bench {
 

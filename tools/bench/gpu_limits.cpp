@@ -4,7 +4,7 @@
 
 #include "tools/bench/checked_call.hpp"
 #include "tools/bench/limits.hpp"
-#include "tools/bench/side.hpp"
+#include "tools/timing/race.hpp"
 
 namespace rudajit::bench {
 namespace {
@@ -23,7 +23,7 @@ Limits measure_gpu_limits(const Device& device, const Options& options) {
   void* context = nullptr;
   void* module = nullptr;
   void* kernel = nullptr;
-  call(driver, "cuDeviceGet", &handle, options.gpu_ordinal);
+  call(driver, "cuDeviceGet", &handle, options.gpu_ordinal());
   call(driver, "cuDevicePrimaryCtxRetain", &context, handle);
   call(driver, "cuCtxSetCurrent", context);
   call(driver, "cuModuleLoadData", &module, empty_kernel);

@@ -72,7 +72,7 @@ Shape shape_named(const std::string& name, std::mt19937_64& random) {
 }
 
 void resolve_lists(const Lists& given, Options& options) {
-  const Lists defaults = default_lists(options.hardware);
+  const Lists defaults = default_lists(options.rig.hardware);
   std::mt19937_64 random(options.seed);
   options.formats = formats_named(given_or(given.formats, defaults.formats));
   for (const auto& name : given_or(given.shapes, defaults.shapes)) options.shapes.push_back(shape_named(name, random));
@@ -115,13 +115,10 @@ std::variant<Options, int> parse_options(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : 2;
   }
 
-  if (options.device.starts_with("cuda")) options.hardware = Hardware::gpu;
-  if (options.device.starts_with("cuda:")) options.gpu_ordinal = std::stoi(options.device.substr(5));
-  if (options.device.starts_with("sim")) options.hardware = Hardware::simulator;
+  options.rig = Rig::of(options.device, options.threads);
+  if (footprint_mib != 0) options.rig.footprint_bytes = footprint_mib << 20;
   resolve_lists(lists, options);
-  if (footprint_mib == 0) footprint_mib = options.hardware == Hardware::cpu ? std::max(256, 16 * options.threads) : 256;
-  options.footprint_bytes = footprint_mib << 20;
-  if (options.hardware == Hardware::simulator) {
+  if (options.rig.hardware == Hardware::simulator) {
     options.peers = false;
     options.rounds = 1;
   }

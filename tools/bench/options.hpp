@@ -8,21 +8,15 @@
 
 #include "rudajit/format.hpp"
 #include "rudajit/operations.hpp"
+#include "tools/timing/race.hpp"
 
 namespace rudajit::bench {
 
-/// Of a weight: n rows of k values.
-struct Shape {
-  std::int64_t n = 0;
-  std::int64_t k = 0;
-};
-
-enum class Hardware : std::uint8_t { cpu, gpu, simulator };
+using namespace timing;  // NOLINT(google-build-using-namespace): the benchmark is built on all of it
 
 struct Options {
   std::string device = "cpu";
-  Hardware hardware = Hardware::cpu;
-  int gpu_ordinal = 0;
+  Rig rig;
   std::vector<Format> formats;
   std::vector<Shape> shapes;
   std::vector<std::int64_t> rows;  ///< ascending
@@ -30,11 +24,15 @@ struct Options {
   std::vector<DType> dtypes;
   int threads = 1;
   int rounds = 5;
-  std::int64_t footprint_bytes = 0;  ///< what the copies of a weight take together, so that no cache holds them
   bool peers = true;
   bool quantize = false;
   std::uint64_t seed = 1;
   std::string json_path;
+
+  /// The N of "cuda:N", once the device has opened.
+  [[nodiscard]] int gpu_ordinal() const {
+    return device == "cuda" ? 0 : std::stoi(device.substr(device.find(':') + 1));
+  }
 };
 
 /// The options, or the exit status where there is nothing to run.

@@ -10,11 +10,6 @@
 
 namespace rudajit::bench {
 
-struct Figure {
-  double seconds = 0;  ///< of one call
-  double error = 0;    ///< relative L2, against f64
-};
-
 /// Rates are per second, and 0 where they were not measured.
 struct Limits {
   double memory_rate = 0;  ///< bytes: read on a CPU; read and written by a copy on a GPU

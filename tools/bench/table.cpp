@@ -62,11 +62,11 @@ void print_group(const std::vector<const Cell*>& cells, const Limits& limits) {
 
 void print_heading(const Options& options, const Results& results) {
   const Limits& limits = results.limits;
-  const bool gpu = options.hardware == Hardware::gpu;
+  const bool gpu = options.rig.hardware == Hardware::gpu;
   fmt::print("{}", results.device);
   if (gpu)
     fmt::print(": copy {:.0f} GB/s, empty launch {:.2f} us", limits.memory_rate / 1e9, limits.launch_seconds * 1e6);
-  if (options.hardware == Hardware::cpu) {
+  if (options.rig.hardware == Hardware::cpu) {
     fmt::print(", {} threads: read {:.1f} GB/s, f32 {:.0f} GFLOP/s, int8 {:.0f} GOP/s", options.threads,
                limits.memory_rate / 1e9, limits.f32_rate / 1e9, limits.int8_rate / 1e9);
   }
@@ -76,7 +76,7 @@ void print_heading(const Options& options, const Results& results) {
 }
 
 void print_cell(const Options& options, const Limits& limits, const Cell& cell) {
-  const bool gpu = options.hardware == Hardware::gpu;
+  const bool gpu = options.rig.hardware == Hardware::gpu;
   const double byte_rate = cell.bytes / cell.ours.seconds;
   const double operation_rate = cell.operations / cell.ours.seconds;
   const std::optional<double> speedup = cell.speedup();

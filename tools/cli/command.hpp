@@ -42,6 +42,7 @@ class Command {
 
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> warm_command();
+std::unique_ptr<Command> tune_command();
 std::unique_ptr<Command> emit_command();
 std::unique_ptr<Command> kernels_command();
 std::unique_ptr<Command> sample_command();

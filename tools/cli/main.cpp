@@ -50,7 +50,7 @@ int execute(Command& command, const std::string& cache_dir, bool as_json) {
 }
 
 int parse_and_execute(int argc, char** argv) {
-  const std::array commands{run_command(),     warm_command(),   emit_command(),
+  const std::array commands{run_command(),     warm_command(),   tune_command(),  emit_command(),
                             kernels_command(), doctor_command(), sample_command()};
   std::string cache_dir;
   bool as_json = false;

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <functional>
 #include <numeric>
@@ -13,6 +14,8 @@
 #include "tools/support/sample_model.hpp"
 
 namespace rudajit::cli {
+
+Device open_device(const std::string& name) { return name.empty() ? Device::best() : Device::open(name); }
 
 GgufModel open_model(const std::string& path, Device device) {
   if (!path.empty()) return open_gguf(path, device);
@@ -25,6 +28,8 @@ GgufModel open_model(const std::string& path, Device device) {
   close(descriptor);
   return model;
 }
+
+bool is_matrix(const GgufTensor& tensor) { return tensor.shape.size() >= 2 && std::ranges::min(tensor.shape) > 0; }
 
 std::vector<std::int64_t> matrix_shape(const GgufTensor& tensor) {
   return {std::reduce(tensor.shape.begin(), tensor.shape.end() - 1, std::int64_t{1}, std::multiplies()),

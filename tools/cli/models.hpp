@@ -1,4 +1,4 @@
-// The models that commands take, and the matrices in them.
+// The devices and models that commands take, and the matrices in a model.
 #pragma once
 
 #include <cstdint>
@@ -9,8 +9,14 @@
 
 namespace rudajit::cli {
 
+/// An empty name gives the GPU where there is one.
+Device open_device(const std::string& name);
+
 /// An empty path gives the sample model.
 GgufModel open_model(const std::string& path, Device device);
+
+/// Whether it has two or more dimensions, and holds values.
+bool is_matrix(const GgufTensor& tensor);
 
 /// [N, K] for a tensor of two or more dimensions. A stack of experts is one matrix of all their rows.
 std::vector<std::int64_t> matrix_shape(const GgufTensor& tensor);

@@ -34,8 +34,6 @@ struct Line {
   }
 };
 
-bool is_matrix(const GgufTensor& tensor) { return tensor.shape.size() >= 2 && std::ranges::min(tensor.shape) > 0; }
-
 Matrix matrix_of(const GgufModel& model, const GgufTensor& tensor) {
   const std::span<const std::byte> blocks = model.blocks(tensor.name);
   const std::vector<std::int64_t> shape = matrix_shape(tensor);
@@ -101,7 +99,7 @@ class Run final : public Command {
     const Precision precision = precision_named(precision_);
     const DType dtype = dtype_named(dtype_);
     const double bound = error_bound(precision, dtype);
-    const Device device = device_.empty() ? Device::best() : Device::open(device_);
+    const Device device = open_device(device_);
     const GgufModel model = open_model(path_, device);
     const std::vector<Matrix> matrices = choose_matrices(model, tensors_);
     if (json != nullptr) {

@@ -1,6 +1,7 @@
 #include "tools/cli/trial.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <vector>
 
 #include "tools/support/host_values.hpp"
@@ -19,7 +20,7 @@ std::int64_t parts_to_pool(std::int64_t outputs) { return (support::pooled_outpu
 
 double median_seconds(const Device& device, const std::function<void(Stream)>& call) {
   std::vector<double> seconds;
-  for (double spent = 0; seconds.size() < most_timings && spent < enough_seconds; spent += seconds.back()) {
+  while (seconds.size() < most_timings && std::reduce(seconds.begin(), seconds.end()) < enough_seconds) {
     seconds.push_back(device.time(call));
   }
   return support::median(seconds);

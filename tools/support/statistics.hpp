@@ -12,4 +12,9 @@ inline double median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
+inline double quartile_spread(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() - 1 - values.size() / 4] - values[values.size() / 4];
+}
+
 }  // namespace rudajit::support

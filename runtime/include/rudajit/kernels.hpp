@@ -53,7 +53,9 @@ struct WarmOptions {
   std::vector<std::string> targets;   ///< empty: this machine's CPU and GPUs
   std::vector<DType> dtypes;          ///< empty: all
   std::vector<Precision> precisions;  ///< empty: both
-  int jobs = 0;                       ///< 0: every core
+  /// Also every plan that tuning tries at these row counts. Plans that were tuned are always included.
+  std::vector<std::int64_t> tuning_rows;
+  int jobs = 0;  ///< 0: every core
   WarmMode mode = WarmMode::build;
   std::function<void(int done, int total)> progress;
 };

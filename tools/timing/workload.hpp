@@ -1,17 +1,33 @@
-// The data of a benchmark, the answers expected from it, and how often to repeat a call.
+// The data of a timing, the answers expected from it, and how often to repeat a call.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <string_view>
 #include <vector>
 
-#include "rudajit/tensor.hpp"
-#include "tools/bench/options.hpp"
+#include "rudajit/operations.hpp"
 #include "tools/support/reference.hpp"
 
-namespace rudajit::bench {
+namespace rudajit::timing {
+
+/// Of a weight: n rows of k values.
+struct Shape {
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+};
+
+enum class Hardware : std::uint8_t { cpu, gpu, simulator };
+
+/// What the calls run on, as far as it decides how to time them.
+struct Rig {
+  static Rig of(std::string_view device_name, int cpu_threads);
+
+  Hardware hardware = Hardware::cpu;
+  std::int64_t footprint_bytes = 0;  ///< what the copies of a weight take together, so that no cache holds them
+};
 
 /// Rows of Gaussian values that `dtype` holds exactly. A call on M rows takes the first M.
 class Activations {
@@ -48,6 +64,9 @@ class Expected {
   std::vector<double> values_;
 };
 
+/// error_bound(), doubled where a weight has too few rows to give the outputs that the bound is stated over.
+double allowed_error(Shape shape, Precision precision, DType dtype);
+
 /// The calls that are timed together. Call i takes copy i % copies of the weight.
 struct Batch {
   std::int64_t rows = 1;
@@ -55,10 +74,10 @@ struct Batch {
   int calls = 1;
 };
 
-Batch plan_batch(const Options& options, const support::BlockMatrix& w, DType dtype, std::int64_t rows);
+Batch plan_batch(const Rig& rig, const support::BlockMatrix& w, DType dtype, std::int64_t rows);
 
 /// What a call must move at least, and compute.
 double bytes_of_call(const support::BlockMatrix& w, DType dtype, std::int64_t rows);
 double operations_of_call(Shape shape, std::int64_t rows);
 
-}  // namespace rudajit::bench
+}  // namespace rudajit::timing

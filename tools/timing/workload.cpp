@@ -1,4 +1,4 @@
-#include "tools/bench/workload.hpp"
+#include "tools/timing/workload.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 #include "tools/support/host_values.hpp"
 #include "tools/support/random_data.hpp"
 
-namespace rudajit::bench {
+namespace rudajit::timing {
 namespace {
 
 /// A prime, so that no two of this many rows start at the same place.
@@ -20,6 +20,13 @@ constexpr double least_gpu_calls = 16;
 constexpr int most_calls = 1024;
 
 }  // namespace
+
+Rig Rig::of(std::string_view device_name, int cpu_threads) {
+  // Several times a GPU's L2, or the threads' share of the last level.
+  if (device_name.starts_with("cuda")) return {Hardware::gpu, 256 << 20};
+  if (device_name.starts_with("sim")) return {Hardware::simulator, 0};
+  return {Hardware::cpu, std::int64_t{std::max(256, 16 * cpu_threads)} << 20};
+}
 
 Activations::Activations(DType dtype, std::int64_t rows, std::int64_t width, std::uint64_t seed)
     : dtype_(dtype),
@@ -70,19 +77,23 @@ double Expected::error(std::int64_t count, const std::function<std::vector<float
   return error.value();
 }
 
+double allowed_error(Shape shape, Precision precision, DType dtype) {
+  return error_bound(precision, dtype) * (shape.n < support::pooled_outputs ? 2 : 1);
+}
+
 double bytes_of_call(const support::BlockMatrix& w, DType dtype, std::int64_t rows) {
   return static_cast<double>(std::ssize(w.blocks) + rows * (w.n + w.k) * size_of(dtype));
 }
 
 double operations_of_call(Shape shape, std::int64_t rows) { return 2 * static_cast<double>(rows * shape.n * shape.k); }
 
-Batch plan_batch(const Options& options, const support::BlockMatrix& w, DType dtype, std::int64_t rows) {
-  if (options.hardware == Hardware::simulator) return {.rows = rows};
-  const bool gpu = options.hardware == Hardware::gpu;
+Batch plan_batch(const Rig& rig, const support::BlockMatrix& w, DType dtype, std::int64_t rows) {
+  if (rig.hardware == Hardware::simulator) return {.rows = rows};
+  const bool gpu = rig.hardware == Hardware::gpu;
 
   // Past 8 rows a CPU is bound by arithmetic. On a GPU, activations and results help to sweep the cache.
   const auto weight_bytes = static_cast<double>(w.blocks.size());
-  const double spare_bytes = static_cast<double>(options.footprint_bytes) - bytes_of_call(w, dtype, rows);
+  const double spare_bytes = static_cast<double>(rig.footprint_bytes) - bytes_of_call(w, dtype, rows);
   const double copies = gpu || rows <= 8 ? 1 + std::ceil(std::max(spare_bytes, 0.0) / weight_bytes) : 1;
 
   const double gpu_calls = rows <= 64 ? least_gpu_calls : 2;
@@ -93,4 +104,4 @@ Batch plan_batch(const Options& options, const support::BlockMatrix& w, DType dt
           .calls = static_cast<int>(std::min<double>(calls, most_calls))};
 }
 
-}  // namespace rudajit::bench
+}  // namespace rudajit::timing

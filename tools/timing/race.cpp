@@ -1,9 +1,9 @@
-#include "tools/bench/side.hpp"
+#include "tools/timing/race.hpp"
 
 #include "tools/support/host_values.hpp"
 #include "tools/support/statistics.hpp"
 
-namespace rudajit::bench {
+namespace rudajit::timing {
 
 std::vector<Figure> race(const std::vector<Contender>& contenders, int rounds) {
   std::vector<std::vector<double>> seconds(contenders.size());
@@ -13,7 +13,9 @@ std::vector<Figure> race(const std::vector<Contender>& contenders, int rounds) {
   std::vector<Figure> figures;
   figures.reserve(contenders.size());
   for (std::size_t i = 0; i < contenders.size(); ++i) {
-    figures.push_back({.seconds = support::median(seconds[i]), .error = contenders[i].error});
+    figures.push_back({.seconds = support::median(seconds[i]),
+                       .spread = support::quartile_spread(seconds[i]),
+                       .error = contenders[i].error});
   }
   return figures;
 }
@@ -42,4 +44,21 @@ Contender DeviceOperands::contender(const Batch& batch, const Expected& expected
           .seconds_per_call = [device = device_, run_batch, batch] { return device.time(run_batch) / batch.calls; }};
 }
 
-}  // namespace rudajit::bench
+Contender DeviceOperands::contender(const Batch& batch, const Expected& expected, std::span<const Weight> copies,
+                                    const MatmulOptions& options) const {
+  return contender(batch, expected, [this, batch, copies, options](int index, Stream stream) {
+    MatmulOptions on_stream = options;
+    on_stream.stream = stream;
+    matmul(x(batch.rows), copies[index % batch.copies], out(batch.rows), on_stream);
+  });
+}
+
+std::vector<Weight> pack_copies(const support::BlockMatrix& w, const Batch& batch, Device device) {
+  std::vector<Weight> copies;
+  while (std::ssize(copies) < batch.copies) {
+    copies.emplace_back(w.blocks, w.format, std::array{w.n, w.k}, w.big_endian, device);
+  }
+  return copies;
+}
+
+}  // namespace rudajit::timing

@@ -1,4 +1,4 @@
-// One implementation of the matmul, as the benchmark sees it.
+// Checks and times several ways to do one matmul, in turn.
 #pragma once
 
 #include <cstdint>
@@ -6,10 +6,15 @@
 #include <vector>
 
 #include "rudajit/device.hpp"
-#include "tools/bench/result.hpp"
-#include "tools/bench/workload.hpp"
+#include "tools/timing/workload.hpp"
 
-namespace rudajit::bench {
+namespace rudajit::timing {
+
+struct Figure {
+  double seconds = 0;  ///< of one call: the median
+  double spread = 0;   ///< between the quartiles of those seconds
+  double error = 0;    ///< relative L2, against f64
+};
 
 /// A batch that is checked, warm and ready to be timed.
 struct Contender {
@@ -20,7 +25,7 @@ struct Contender {
 /// Times the contenders in turn, `rounds` times over, so that a change in the machine's state touches them all.
 std::vector<Figure> race(const std::vector<Contender>& contenders, int rounds);
 
-/// Activations and room for results in a rudajit device's memory, for rudajit and cuBLAS.
+/// Activations and room for results in a rudajit device's memory.
 class DeviceOperands {
  public:
   /// Call `index` of a batch.
@@ -33,6 +38,9 @@ class DeviceOperands {
 
   /// Makes one call on poisoned results, and checks them.
   [[nodiscard]] Contender contender(const Batch& batch, const Expected& expected, const Call& call) const;
+  /// The same for rudajit's matmul.
+  [[nodiscard]] Contender contender(const Batch& batch, const Expected& expected, std::span<const Weight> copies,
+                                    const MatmulOptions& options) const;
 
  private:
   Device device_;
@@ -42,7 +50,10 @@ class DeviceOperands {
   Buffer out_;
 };
 
+/// As many packed copies as the batch takes.
+std::vector<Weight> pack_copies(const support::BlockMatrix& w, const Batch& batch, Device device);
+
 /// All ones is a NaN in every activation type.
 inline constexpr std::byte poison{0xFF};
 
-}  // namespace rudajit::bench
+}  // namespace rudajit::timing
