@@ -60,6 +60,7 @@ class Benchmark {
     warming.targets = {device_.target()};
     warming.dtypes = options_.dtypes;
     warming.precisions = options_.precisions;
+    if (options_.plans) warming.tuning_rows = options_.rows;
     warm(weights, warming);
   }
 
@@ -109,35 +110,52 @@ class Benchmark {
 
     for (const std::int64_t rows : options_.rows) {
       const Batch batch = plan_batch(options_.rig, w, x.dtype(), rows);
+      std::vector<Cell> cells;
+      cells.reserve(options_.precisions.size());  // contenders point into them
       std::vector<Contender> contenders;
       for (const Precision precision : options_.precisions) {
-        contenders.push_back(operands.contender(batch, expected, copies, {.precision = precision}));
+        Cell& cell = cells.emplace_back(new_cell(w, rows, precision, x.dtype()));
+        const auto enter = [&](const NamedPlan& plan) {
+          return operands.contender(batch, expected, copies, {.precision = precision, .plan = &plan.choices});
+        };
+        if (options_.plans) {
+          const Contest& contest = cell.contest.emplace(hold_contest(
+              matmul_plans(copies[0], rows, x.dtype(), precision), enter, allowed_error(shape, precision, x.dtype())));
+          contenders.push_back(enter(contest.best()));
+        } else {
+          contenders.push_back(operands.contender(batch, expected, copies, {.precision = precision}));
+        }
       }
       if (ggml_has_format) with_ggml([&] { contenders.push_back(ggml_->contender(batch, expected)); });
-      record(w, x.dtype(), rows, race(contenders, options_.rounds));
+      record(cells, race(contenders, options_.rounds));
     }
   }
 
-  /// `figures` has one for each precision, and then ggml's, if it took part.
-  void record(const support::BlockMatrix& w, DType dtype, std::int64_t rows, const std::vector<Figure>& figures) {
-    for (std::size_t i = 0; i < options_.precisions.size(); ++i) {
-      Cell cell{.format = w.format,
-                .shape = {w.n, w.k},
-                .rows = rows,
-                .precision = options_.precisions[i],
-                .dtype = dtype,
-                .bytes = bytes_of_call(w, dtype, rows),
-                .operations = operations_of_call({w.n, w.k}, rows),
-                .ours = figures[i]};
-      if (figures.size() > options_.precisions.size()) cell.ggml = figures.back();
-      cell.peak_rate = cell.precision == Precision::fast ? results_.limits.int8_rate : results_.limits.f32_rate;
-      if (!cublas_.empty()) {
-        const std::int64_t busy_rows = std::max(rows, arithmetic_bound_rows);
-        cell.cublas = cublas_.at(rows);
-        cell.peak_rate = operations_of_call(cell.shape, busy_rows) / cublas_.at(busy_rows).seconds;
-      }
-      print_cell(options_, results_.limits, cell);
-      results_.cells.push_back(cell);
+  [[nodiscard]] Cell new_cell(const support::BlockMatrix& w, std::int64_t rows, Precision precision,
+                              DType dtype) const {
+    Cell cell{.format = w.format,
+              .shape = {w.n, w.k},
+              .rows = rows,
+              .precision = precision,
+              .dtype = dtype,
+              .bytes = bytes_of_call(w, dtype, rows),
+              .operations = operations_of_call({w.n, w.k}, rows),
+              .peak_rate = precision == Precision::fast ? results_.limits.int8_rate : results_.limits.f32_rate};
+    if (!cublas_.empty()) {
+      const std::int64_t busy_rows = std::max(rows, arithmetic_bound_rows);
+      cell.cublas = cublas_.at(rows);
+      cell.peak_rate = operations_of_call(cell.shape, busy_rows) / cublas_.at(busy_rows).seconds;
+    }
+    return cell;
+  }
+
+  /// `figures` has one for each cell, and then ggml's, if it took part.
+  void record(std::vector<Cell>& cells, const std::vector<Figure>& figures) {
+    for (std::size_t i = 0; i < cells.size(); ++i) {
+      cells[i].ours = figures[i];
+      if (figures.size() > cells.size()) cells[i].ggml = figures.back();
+      print_cell(options_, results_.limits, cells[i]);
+      results_.cells.push_back(cells[i]);
     }
   }
 

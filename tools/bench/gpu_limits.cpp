@@ -10,6 +10,7 @@ namespace rudajit::bench {
 namespace {
 
 constexpr std::size_t copy_bytes = std::size_t{1} << 30;
+constexpr void* none = nullptr;
 constexpr int copies = 16;
 constexpr int launches = 256;
 constexpr const char* empty_kernel =
@@ -34,13 +35,13 @@ Limits measure_gpu_limits(const Device& device, const Options& options) {
   // Outside a graph, where the driver is free to pick its fastest way to copy.
   const auto seconds_per_copy = [&] {
     const auto start = std::chrono::steady_clock::now();
-    for (int i = 0; i < copies; ++i) call(driver, "cuMemcpyDtoDAsync_v2", to.get(), from.get(), copy_bytes, nullptr);
+    for (int i = 0; i < copies; ++i) call(driver, "cuMemcpyDtoDAsync_v2", to.get(), from.get(), copy_bytes, none);
     call(driver, "cuCtxSynchronize");
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / copies;
   };
   const auto launch = [&](Stream stream) {
     for (int i = 0; i < launches; ++i) {
-      call(driver, "cuLaunchKernel", kernel, 1U, 1U, 1U, 1U, 1U, 1U, 0U, stream.handle, nullptr, nullptr);
+      call(driver, "cuLaunchKernel", kernel, 1U, 1U, 1U, 1U, 1U, 1U, 0U, stream.handle, none, none);
     }
   };
   const std::vector<Figure> figures = race(

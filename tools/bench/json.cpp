@@ -29,6 +29,7 @@ Json json_of(const Cell& cell, const Limits& limits) {
           {"bytes", cell.bytes},
           {"operations", cell.operations},
           {"rudajit", json_of(cell.ours)},
+          {"contest", cell.contest ? json_of(*cell.contest) : Json()},
           {"right", cell.is_right()},
           {"ggml", json_of(cell.ggml)},
           {"cublas", json_of(cell.cublas)},

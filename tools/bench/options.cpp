@@ -107,6 +107,7 @@ std::variant<Options, int> parse_options(int argc, char** argv) {
       ->check(CLI::Range(1, 1 << 20));
   app.add_flag("!--no-peers", options.peers, "Leave out ggml and cuBLAS");
   app.add_flag("--quantize", options.quantize, "Quantize Gaussian weights with ggml, in place of random blocks");
+  app.add_flag("--plans", options.plans, "Try every plan as `rudajit tune` does, and time the winner; keeps none");
   app.add_option("--seed", options.seed, "For the data and the random shapes")->capture_default_str();
   app.add_option("--json", options.json_path, "Also write every figure to this file");
   try {

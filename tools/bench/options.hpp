@@ -26,6 +26,7 @@ struct Options {
   int rounds = 5;
   bool peers = true;
   bool quantize = false;
+  bool plans = false;
   std::uint64_t seed = 1;
   std::string json_path;
 

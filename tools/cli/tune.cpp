@@ -61,7 +61,7 @@ void print_result(const Result& result) {
   fmt::print("{:<8} {:>13} {:>5} {:<5} {:<8} {:>5} {:>10.1f} {:>10.1f}  {}\n", result.w.format.name(),
              fmt::format("{}x{}", result.w.n, result.w.k), result.rows, name_of(result.precision),
              name_of(result.dtype), contest.candidates.size(), contest.default_seconds * 1e6,
-             contest.winner_seconds * 1e6, contest.candidates[contest.winner].plan.description);
+             contest.winner_seconds * 1e6, contest.best().description);
   for (const Candidate& candidate : contest.candidates) {
     if (candidate.failure.empty()) continue;
     fmt::print("  {} {}: {}\n", candidate.wrong ? "WRONG" : "left out", candidate.plan.description, candidate.failure);
@@ -70,25 +70,13 @@ void print_result(const Result& result) {
 }
 
 Json json_of(const Result& result) {
-  const Contest& contest = result.contest;
-  Json candidates = Json::array();
-  for (const Candidate& candidate : contest.candidates) {
-    Json& json = candidates.emplace_back(Json{{"plan", candidate.plan.description}});
-    if (candidate.figure) {
-      json.update({{"seconds", candidate.figure->seconds}, {"error", candidate.figure->error}});
-    } else {
-      json["failure"] = candidate.failure;
-    }
-  }
-  return {{"format", result.w.format.name()},
-          {"shape", {result.w.n, result.w.k}},
-          {"rows", result.rows},
-          {"dtype", name_of(result.dtype)},
-          {"precision", name_of(result.precision)},
-          {"plan", contest.candidates[contest.winner].plan.description},
-          {"seconds", contest.winner_seconds},
-          {"default_seconds", contest.default_seconds},
-          {"candidates", candidates}};
+  Json json = {{"format", result.w.format.name()},
+               {"shape", {result.w.n, result.w.k}},
+               {"rows", result.rows},
+               {"dtype", name_of(result.dtype)},
+               {"precision", name_of(result.precision)}};
+  json.update(json_of(result.contest));
+  return json;
 }
 
 /// Holds a contest for each activation type, row count and precision of `scope`, and keeps the winners.
@@ -113,7 +101,7 @@ void tune_matrix(const WeightType& matrix, Device device, const WarmOptions& sco
         };
         const Contest contest = timing::hold_contest(matmul_plans(copies[0], rows, dtype, precision), enter,
                                                      allowed_error(shape, precision, dtype));
-        keep_plan(copies[0], rows, dtype, precision, contest.candidates[contest.winner].plan.choices);
+        keep_plan(copies[0], rows, dtype, precision, contest.best().choices);
         report({w, rows, dtype, precision, contest});
       }
     }

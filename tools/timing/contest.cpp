@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "rudajit/error.hpp"
 
@@ -70,6 +71,23 @@ Contest hold_contest(const std::vector<NamedPlan>& plans, const std::function<Co
     }
   }
   return contest;
+}
+
+nlohmann::ordered_json json_of(const Contest& contest) {
+  nlohmann::ordered_json candidates;
+  for (const Candidate& candidate : contest.candidates) {
+    auto& json = candidates.emplace_back();
+    json["plan"] = candidate.plan.description;
+    if (candidate.figure) {
+      json.update({{"seconds", candidate.figure->seconds}, {"error", candidate.figure->error}});
+    } else {
+      json["failure"] = candidate.failure;
+    }
+  }
+  return {{"plan", contest.best().description},
+          {"seconds", contest.winner_seconds},
+          {"default_seconds", contest.default_seconds},
+          {"candidates", candidates}};
 }
 
 }  // namespace rudajit::timing
