@@ -1,17 +1,15 @@
 // What a simulated kernel asks of the simulator. Both sides include this. Every pointer is a generic one.
 #pragma once
 
-#include "common/base.hpp"
+#include "common/numbers.hpp"
 
 namespace rudajit::sim {
 
 /// Up to four registers, passed in one of the CPU's so that they need no memory, and so no check.
 using Words = u32 __attribute__((vector_size(16)));
+using Floats = float __attribute__((vector_size(16)));
 
 enum class Special : int { thread, block_x, block_y, block_z, threads, grid_x, grid_y, grid_z };
-
-/// What a tensor-core instruction's registers hold. Sums are f32 for the floats, and i32 for the integers.
-enum class Operand : int { f16, bf16, s8, u8 };
 
 /// What each kernel exports as `rj_sim_kernel`.
 struct Export {
@@ -38,7 +36,9 @@ __attribute__((const)) void* rj_sim_shared_pointer(u32 address);
 void rj_sim_atomic(void* pointer, int bytes);
 void rj_sim_fence();
 void rj_sim_proxy_fence();
-void rj_sim_wait_for_previous_grid();
+void rj_sim_wait_for_earlier_launches();
+Words rj_sim_load_once(const void* from, int bytes);
+void rj_sim_prefetch(const void* from, int bytes);
 
 /// Returns the number of threads that voted true.
 int rj_sim_barrier(bool vote);
@@ -46,25 +46,23 @@ int rj_sim_barrier(bool vote);
 void rj_sim_warp_sync(u32 mask);
 u32 rj_sim_shuffle(u32 mask, u32 value, int source_lane);
 u32 rj_sim_ballot(u32 mask, bool vote);
-Words rj_sim_load_matrices(const void* row, int count, bool transposed);
-/// 16 rows by 8 columns by 32 bytes deep. A smaller shape leaves the registers that it lacks at zero.
-Words rj_sim_mma(Operand a_type, Operand b_type, Words a, Words b, Words sums);
-
-/// Copies `source_bytes`, and fills the rest of `bytes` with zeros.
-void rj_sim_copy_async(void* to, const void* from, int bytes, int source_bytes);
-void rj_sim_copy_commit();
-void rj_sim_copy_wait(int groups_left);
+Words rj_sim_load_matrices(const void* row);
+Floats rj_sim_mma(Element type, Words a, Words b, Floats sums);
 
 void rj_sim_mbarrier_init(void* barrier, int arrivals);
-void rj_sim_mbarrier_arrive(void* barrier, int expected_bytes);
+void rj_sim_mbarrier_arrive(void* barrier);
 void rj_sim_mbarrier_wait(void* barrier, int parity);
+void rj_sim_copy_async(void* to, const void* from);
+void rj_sim_arrive_after_copies(void* barrier);
+/// Also arrives.
 void rj_sim_copy_bulk(void* to, const void* from, int bytes, void* barrier);
 
 void rj_sim_wgmma_fence();
-/// `sums` are the thread's columns / 2 accumulators, which change at the wait.
-void rj_sim_wgmma(Operand a_type, Operand b_type, int columns, void* sums, Words a, u64 b_descriptor, bool accumulate);
+/// `sums` change at the wait. `b` is where the first column would start, were it not swizzled.
+void rj_sim_wgmma(Element type, int columns, float* sums, Words a, const void* b);
 void rj_sim_wgmma_commit();
 void rj_sim_wgmma_wait(int groups_left);
+void rj_sim_set_registers(int count, bool grows);
 }
 
 }  // namespace rudajit::sim

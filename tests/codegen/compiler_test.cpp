@@ -126,10 +126,13 @@ TEST_SUITE("host compiler") {
   TEST_CASE("Clang's errors name file, line and variant") { check_diagnostics("native"); }
 
   TEST_CASE("an error in LLVM's back end does not end the process") {
-    for (const char* statement : {"#pragma clang __debug llvm_fatal_error", "asm volatile(\"no_such_instruction\");"}) {
-      CHECK_THROWS_AS(compile(variant_that_runs(statement, "native")), CompileError);
-    }
-    CHECK(machine_of(compile(ramp_variant(Target::named("x86-64"), 1)).code) == EM_X86_64);
+    CHECK_THROWS_AS(compile(variant_that_runs("asm volatile(\"no_such_instruction\");", "native")), CompileError);
+    // In a child, since the compile's memory is abandoned and LeakSanitizer would say so.
+    CHECK(Child([] {
+            const Variant fatal = variant_that_runs("#pragma clang __debug llvm_fatal_error", "native");
+            return error_of([&] { compile(fatal); }) == Holds{"fatal error in LLVM"} &&
+                   machine_of(compile(ramp_variant(Target::named("x86-64"), 1)).code) == EM_X86_64;
+          }).succeeds());
   }
 
   TEST_CASE("the host compiler and another LLVM both work in one process") {

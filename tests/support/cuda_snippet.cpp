@@ -9,7 +9,7 @@ namespace rudajit::test {
 
 void Snippet::launch(const Device& device, const std::uint32_t* input, std::uint32_t* output) const {
   const std::string text = R"(
-#include "common/base.hpp"
+#include "cuda/ptx.cuh"
 using namespace rudajit;
 extern __shared__ __align__(1024) u32 shared[];
 struct Test {

@@ -1,15 +1,15 @@
 #include "runtime/device/sim/global_memory.hpp"
 
 #include <sstream>
-#include <utility>
 
 namespace rudajit::sim {
 
-void GlobalMemory::add(const void* begin, std::size_t bytes) {
+Region& GlobalMemory::add(const void* begin, std::size_t bytes) {
   const auto address = reinterpret_cast<std::uintptr_t>(begin);
   Region& region = regions_[address];
   region.begin = address;
   region.bytes = bytes;
+  return region;
 }
 
 void GlobalMemory::remove(const void* begin) {
@@ -45,12 +45,8 @@ std::string GlobalMemory::describe(std::uintptr_t address) const {
   return text.str();
 }
 
-void GlobalMemory::end_launch() {
-  for (auto& [begin, region] : regions_) region.previous = std::exchange(region.current, {});
-}
-
 void GlobalMemory::synchronize() {
-  for (auto& [begin, region] : regions_) region.previous = {};
+  for (auto& [begin, region] : regions_) region.written = {};
 }
 
 }  // namespace rudajit::sim

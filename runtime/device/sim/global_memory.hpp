@@ -26,16 +26,11 @@ class Extent {
   std::uintptr_t end_ = 0;
 };
 
-struct Footprint {
-  Extent read{};
-  Extent written{};
-};
-
 struct Region {
   std::uintptr_t begin = 0;
   std::size_t bytes = 0;
-  Footprint current{};
-  Footprint previous{};  ///< of the launch before, unless the host has waited for it
+  bool of_kernel = false;  ///< its arguments or tables, which it may read at any time
+  Extent written{};        ///< by launches that the host has not waited for
 
   [[nodiscard]] bool holds(std::uintptr_t address, std::size_t count) const {
     return address - begin <= bytes && count <= bytes - (address - begin);
@@ -44,8 +39,8 @@ struct Region {
 
 class GlobalMemory {
  public:
-  /// A region that begins there already keeps its footprints.
-  void add(const void* begin, std::size_t bytes);
+  /// A region that begins there already is resized.
+  Region& add(const void* begin, std::size_t bytes);
   void remove(const void* begin);
 
   /// Null unless one region holds all the bytes.
@@ -59,7 +54,6 @@ class GlobalMemory {
   /// Such as "at offset 4096 of a buffer of 4096 bytes".
   [[nodiscard]] std::string describe(std::uintptr_t address) const;
 
-  void end_launch();
   void synchronize();
 
  private:

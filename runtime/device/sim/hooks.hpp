@@ -41,7 +41,6 @@ inline constexpr auto hook = &Hook<Function>::call;
 using Imports = std::vector<Import>;
 
 Imports barrier_calls();
-Imports copy_calls();
 Imports grid_calls();
 Imports mbarrier_calls();
 Imports memory_calls();

@@ -10,6 +10,13 @@ std::byte* aligned(std::byte* memory) {
   return memory + (-reinterpret_cast<std::uintptr_t>(memory) % shared_alignment);
 }
 
+/// The most that the launch bounds allow, which is what a kernel that hands registers over is given.
+int registers_at_launch(const Export& kernel) {
+  constexpr int register_file = 65536;
+  return std::min(
+      256, register_file / (round_up(kernel.max_threads, warp_size) * std::max(1, kernel.blocks_per_sm)) / 8 * 8);
+}
+
 std::array<u32, 3> index_in(const std::array<u32, 3>& grid, u64 number) {
   return {static_cast<u32>(number % grid[0]), static_cast<u32>(number / grid[0] % grid[1]),
           static_cast<u32>(number / grid[0] / grid[1])};
@@ -37,12 +44,13 @@ Block::Block(Grid& grid, u64 number)
     thread.warp->lanes = std::span(threads).subspan(i - thread.lane(), thread.lane() + 1);
     thread.warp->live |= 1U << thread.lane();
   }
+  for (Warp& warp : warps) warp.registers = registers_at_launch(grid.kernel.exported);
   end_of_earlier_launches.release(earlier_launches(), 1);
   end_of_earlier_launches.publish();
 }
 
 std::string Block::name_of(Agent agent) const {
-  return agent < threads.size() ? "thread " + std::to_string(agent) : "a bulk copy";
+  return agent < threads.size() ? "thread " + std::to_string(agent) : "an asynchronous copy";
 }
 
 }  // namespace rudajit::sim

@@ -64,11 +64,16 @@ struct MBarrier final : Waitable {
 
   int expected = 0;
   int arrived = 0;
-  int bytes_due = 0;
   unsigned phases_done = 0;
   SyncPoint order;
-  Agent copier = 0;  ///< stands for the bulk copies that report here
+  Agent copier = 0;  ///< stands for the asynchronous copies that report here
   Time copies = 0;
+};
+
+struct RegisterPool final : Waitable {
+  [[nodiscard]] std::string describe(const Thread& waiter) const override;
+
+  int count = 0;
 };
 
 /// One lane's part in an instruction that lanes execute together.
@@ -77,41 +82,21 @@ struct Collective {
   /// Runs once, when all have come, and sets their results.
   void (*compute)(Warp& warp, u32 lanes) = nullptr;
   u32 mask = all_lanes;
-  std::array<u64, 3> uniform{};  ///< operands in which the lanes must agree
+  std::array<int, 3> uniform{};  ///< operands in which the lanes must agree
   Words a{};
   Words b{};
   Words result{};
   const void* pointer = nullptr;
 };
 
-/// Asynchronous operations, which are committed in groups and waited for by the number of groups left.
-template <class Operation>
-class Groups {
- public:
-  void add(const Operation& operation) { pending_.emplace_back(committed_, operation); }
-  void commit() { ++committed_; }
-  [[nodiscard]] bool empty() const { return pending_.empty(); }
-
-  template <class Land>
-  void wait(int groups_left, const Land& land) {
-    auto next = pending_.begin();
-    for (; next != pending_.end() && next->first < committed_ - groups_left; ++next) land(next->second);
-    pending_.erase(pending_.begin(), next);
-  }
-
- private:
-  std::vector<std::pair<i64, Operation>> pending_;
-  i64 committed_ = 0;
-};
-
+/// One warp's part of a wgmma that has not been waited for.
 struct Wgmma {
-  Operand a_type;
-  Operand b_type;
-  int columns;
-  u64 descriptor;
-  bool accumulate;
+  int group;
+  Element type;
+  std::size_t columns;
+  std::size_t b_offset;
   std::array<Words, warp_size> a;
-  std::array<void*, warp_size> sums;
+  std::array<float*, warp_size> sums;
 };
 
 struct Thread {
@@ -128,7 +113,7 @@ struct Thread {
 
   Collective collective;
   int barrier_votes = 0;
-  Groups<std::span<std::byte>> copies;
+  std::vector<std::size_t> copies;  ///< where in shared memory its cp.async are in flight
 
   [[nodiscard]] int lane() const { return index % warp_size; }
 };
@@ -140,7 +125,9 @@ struct Warp final : Waitable {
   u32 live = 0;
   u32 waiting = 0;
   bool wgmma_fenced = false;
-  Groups<Wgmma> wgmmas;
+  int wgmma_groups = 0;  ///< committed
+  std::vector<Wgmma> wgmmas;
+  int registers = 0;  ///< of each lane
 };
 
 /// Its agents are its threads, then the launches before this one, then its mbarriers' copiers.
@@ -162,6 +149,7 @@ struct Block {
   Shadow shadow;
 
   Barrier barrier;
+  RegisterPool spare_registers;
   std::map<const void*, MBarrier> mbarriers;
   SyncPoint fences;
   SyncPoint proxy_fences;

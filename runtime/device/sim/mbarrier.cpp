@@ -1,7 +1,7 @@
-// mbarrier objects, and the bulk copies that report to them.
+// mbarrier objects, and the asynchronous copies that report to them.
 //
-// A bulk copy moves its bytes at once, in the name of the barrier's own agent. Only a thread that has waited for the
-// phase follows that agent, so any earlier access is reported as a race.
+// A copy moves its bytes at once, in the name of the barrier's own agent. Only a thread that has waited for the phase
+// follows that agent, so to every other the copy has not landed, and an access to its bytes is an error.
 #include <cstring>
 
 #include "runtime/device/sim/hooks.hpp"
@@ -13,7 +13,7 @@ namespace {
 /// The state is kept here. The object in shared memory holds this, to show if it is overwritten.
 constexpr u64 initialized_mark = 0x7265'6972'7261'626d;
 constexpr int max_count = (1 << 20) - 1;
-constexpr int bulk_alignment = 16;
+constexpr int chunk_bytes = 16;
 
 /// Counts as reading the object, so it must follow the initialisation.
 MBarrier& use(Thread& thread, const void* pointer) {
@@ -26,12 +26,22 @@ MBarrier& use(Thread& thread, const void* pointer) {
   return found->second;
 }
 
-void end_phase_if_done(Grid& grid, MBarrier& barrier) {
-  if (barrier.arrived < barrier.expected || barrier.bytes_due != 0) return;
+void arrive(Thread& thread, MBarrier& barrier) {
+  barrier.order.release(thread.view);
+  if (++barrier.arrived < barrier.expected) return;
   barrier.arrived = 0;
   ++barrier.phases_done;
+  barrier.order.release(barrier.copier, barrier.copies);
   barrier.order.publish();
-  wake(grid, barrier);
+  wake(*thread.grid, barrier);
+}
+
+void copy(Thread& thread, void* to, const void* from, int bytes, const Access& write) {
+  check_alignment(to, chunk_bytes, "an asynchronous copy");
+  check_alignment(from, chunk_bytes, "an asynchronous copy");
+  check_global(thread, from, bytes, Use::read);
+  check_shared(thread, to, bytes, write);
+  std::memcpy(to, from, bytes);
 }
 
 void mbarrier_init(Thread& thread, void* pointer, int arrivals) {
@@ -44,21 +54,10 @@ void mbarrier_init(Thread& thread, void* pointer, int arrivals) {
   if (barrier.copier == 0) barrier.copier = thread.block->earlier_launches() + thread.block->mbarriers.size();
   barrier.expected = arrivals;
   barrier.arrived = 0;
-  barrier.bytes_due = 0;
   barrier.phases_done = 0;
 }
 
-void mbarrier_arrive(Thread& thread, void* pointer, int expected_bytes) {
-  MBarrier& barrier = use(thread, pointer);
-  if (expected_bytes < 0 || expected_bytes > max_count) {
-    throw Fault("tells an mbarrier to expect " + std::to_string(expected_bytes) + " bytes");
-  }
-  if (barrier.arrived == barrier.expected) throw Fault("arrives once too often " + barrier.describe(thread));
-  barrier.order.release(thread.view);
-  barrier.bytes_due += expected_bytes;
-  ++barrier.arrived;
-  end_phase_if_done(*thread.grid, barrier);
-}
+void mbarrier_arrive(Thread& thread, void* pointer) { arrive(thread, use(thread, pointer)); }
 
 /// A waiter that two phases pass by waits on, as it would on the hardware.
 void mbarrier_wait(Thread& thread, void* pointer, int parity) {
@@ -67,33 +66,40 @@ void mbarrier_wait(Thread& thread, void* pointer, int parity) {
   barrier.order.acquire(thread.view);
 }
 
-void copy_bulk(Thread& thread, void* to, const void* from, int bytes, void* barrier_pointer) {
-  if (bytes <= 0 || bytes % bulk_alignment != 0) {
-    throw Fault("starts a bulk copy of " + std::to_string(bytes) + " bytes, not a positive multiple of 16");
-  }
-  check_alignment(to, bulk_alignment, "a bulk copy");
-  check_alignment(from, bulk_alignment, "a bulk copy");
-  check_global(thread, from, bytes, Use::read);
-  MBarrier& barrier = use(thread, barrier_pointer);
-  const Access write{.time = ++barrier.copies, .agent = barrier.copier, .use = Use::write, .async_proxy = true};
-  check_shared(thread, to, bytes, write);
+void copy_async(Thread& thread, void* to, const void* from) {
+  copy(thread, to, from, chunk_bytes, {.time = in_flight, .agent = thread.view.agent, .use = Use::write});
+  thread.copies.push_back(static_cast<std::byte*>(to) - thread.block->shared);
+}
 
-  std::memcpy(to, from, bytes);
-  barrier.order.release(write.agent, write.time);
-  barrier.bytes_due -= bytes;
-  end_phase_if_done(*thread.grid, barrier);
+void arrive_after_copies(Thread& thread, void* pointer) {
+  MBarrier& barrier = use(thread, pointer);
+  for (const std::size_t offset : thread.copies) {
+    thread.block->shadow.land(offset, chunk_bytes, thread.view.agent, barrier.copier, ++barrier.copies);
+  }
+  thread.copies.clear();
+  arrive(thread, barrier);
+}
+
+void copy_bulk(Thread& thread, void* to, const void* from, int bytes, void* pointer) {
+  if (bytes <= 0 || bytes > max_count || bytes % chunk_bytes != 0) {
+    throw Fault("starts a bulk copy of " + std::to_string(bytes) + " bytes, not a positive multiple of 16 below 2^20");
+  }
+  MBarrier& barrier = use(thread, pointer);
+  copy(thread, to, from, bytes,
+       {.time = ++barrier.copies, .agent = barrier.copier, .use = Use::write, .async_proxy = true});
+  arrive(thread, barrier);
 }
 
 }  // namespace
 
 std::string MBarrier::describe(const Thread& /*waiter*/) const {
   return "at an mbarrier whose phase " + std::to_string(phases_done) + " has had " + std::to_string(arrived) + " of " +
-         std::to_string(expected) + " arrivals, and expects " + std::to_string(bytes_due) + " more bytes";
+         std::to_string(expected) + " arrivals";
 }
 
 Imports mbarrier_calls() {
-  return {RUDAJIT_SIM_CALL(mbarrier_init), RUDAJIT_SIM_CALL(mbarrier_arrive), RUDAJIT_SIM_CALL(mbarrier_wait),
-          RUDAJIT_SIM_CALL(copy_bulk)};
+  return {RUDAJIT_SIM_CALL(mbarrier_init), RUDAJIT_SIM_CALL(mbarrier_arrive),     RUDAJIT_SIM_CALL(mbarrier_wait),
+          RUDAJIT_SIM_CALL(copy_async),    RUDAJIT_SIM_CALL(arrive_after_copies), RUDAJIT_SIM_CALL(copy_bulk)};
 }
 
 }  // namespace rudajit::sim

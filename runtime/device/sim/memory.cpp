@@ -1,6 +1,7 @@
 #include "runtime/device/sim/memory.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "runtime/device/sim/hooks.hpp"
 
@@ -50,6 +51,40 @@ std::string describe_race(const Block& block, const Access& earlier) {
 u32 shared_address(Thread& thread, const void* pointer) { return offset_in_shared(thread, pointer); }
 void* shared_pointer(Thread& thread, u32 address) { return thread.block->shared + address; }
 
+Region& buffer_holding(const Thread& thread, const void* pointer, std::size_t bytes, Use use) {
+  GlobalMemory& memory = thread.grid->memory;
+  Region* region = memory.find(number(pointer), bytes);
+  if (region == nullptr) throw Fault(deed(use, bytes) + memory.describe(number(pointer)) + ", outside every buffer");
+  return *region;
+}
+
+bool overlaps_earlier_launches(const Thread& thread) {
+  return thread.grid->launch.overlaps && !thread.view.follows(thread.block->earlier_launches(), 1);
+}
+
+[[noreturn]] void refuse_as_early(const Thread& thread, const void* pointer, std::size_t bytes, Use use) {
+  throw Fault(deed(use, bytes) + thread.grid->memory.describe(number(pointer)) +
+              ", before waiting for earlier launches");
+}
+
+Words load_once(Thread& thread, const void* from, int bytes) {
+  check_alignment(from, bytes, "the load");
+  const Region& buffer = buffer_holding(thread, from, bytes, Use::read);
+  if (overlaps_earlier_launches(thread) && buffer.written.meets(number(from), bytes)) {
+    refuse_as_early(thread, from, bytes, Use::read);
+  }
+  Words words{};
+  std::memcpy(&words, from, bytes);
+  return words;
+}
+
+void prefetch(Thread& thread, const void* from, int bytes) {
+  constexpr int chunk_bytes = 16;
+  if (bytes < 0 || bytes % chunk_bytes != 0) throw Fault("prefetches " + std::to_string(bytes) + " bytes");
+  check_alignment(from, chunk_bytes, "a prefetch");
+  buffer_holding(thread, from, bytes, Use::read);
+}
+
 void check_any(Thread& thread, const void* pointer, std::size_t bytes, Use use) {
   if (thread.fiber->holds(pointer)) return;
   const std::vector<std::byte>& storage = thread.block->storage;
@@ -81,24 +116,16 @@ void fence(Thread& thread) {
 
 void proxy_fence(Thread& thread) { thread.block->proxy_fences.release(thread.view); }
 
-void wait_for_previous_grid(Thread& thread) { thread.block->end_of_earlier_launches.acquire(thread.view); }
+void wait_for_earlier_launches(Thread& thread) { thread.block->end_of_earlier_launches.acquire(thread.view); }
 
 }  // namespace
 
+// Whatever these launches did, in another program an earlier one could be using any buffer.
 void check_global(Thread& thread, const void* pointer, std::size_t bytes, Use use) {
-  const Grid& grid = *thread.grid;
-  const std::uintptr_t address = number(pointer);
-  Region* region = grid.memory.find(address, bytes);
-  if (region == nullptr) throw Fault(deed(use, bytes) + grid.memory.describe(address) + ", outside every buffer");
-
-  if (grid.launch.overlaps && !thread.view.follows(thread.block->earlier_launches(), 1)) {
-    const auto& [read, written] = region->previous;
-    if (written.meets(address, bytes) || (use != Use::read && read.meets(address, bytes))) {
-      throw Fault(deed(use, bytes) + grid.memory.describe(address) +
-                  ", which the kernel before uses, without waiting for that kernel");
-    }
-  }
-  (use == Use::read ? region->current.read : region->current.written).add(address, bytes);
+  Region& buffer = buffer_holding(thread, pointer, bytes, use);
+  if (buffer.of_kernel && use == Use::read) return;
+  if (overlaps_earlier_launches(thread)) refuse_as_early(thread, pointer, bytes, use);
+  if (use != Use::read) buffer.written.add(number(pointer), bytes);
 }
 
 void check_shared(Thread& thread, const void* pointer, std::size_t bytes, const Access& access) {
@@ -129,13 +156,10 @@ void check_alignment(const void* pointer, std::size_t alignment, const char* nee
 }
 
 Imports memory_calls() {
-  return {RUDAJIT_SIM_CALL(access),
-          RUDAJIT_SIM_CALL(shared_address),
-          RUDAJIT_SIM_CALL(shared_pointer),
-          RUDAJIT_SIM_CALL(atomic),
-          RUDAJIT_SIM_CALL(fence),
-          RUDAJIT_SIM_CALL(proxy_fence),
-          RUDAJIT_SIM_CALL(wait_for_previous_grid)};
+  return {
+      RUDAJIT_SIM_CALL(access),         RUDAJIT_SIM_CALL(load_once),      RUDAJIT_SIM_CALL(prefetch),
+      RUDAJIT_SIM_CALL(shared_address), RUDAJIT_SIM_CALL(shared_pointer), RUDAJIT_SIM_CALL(atomic),
+      RUDAJIT_SIM_CALL(fence),          RUDAJIT_SIM_CALL(proxy_fence),    RUDAJIT_SIM_CALL(wait_for_earlier_launches)};
 }
 
 }  // namespace rudajit::sim

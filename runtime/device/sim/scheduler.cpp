@@ -28,12 +28,14 @@ std::vector<std::unique_ptr<Fiber>>& idle_fibers() {
 
 void check_block_end(const Block& block) {
   for (const auto& [address, barrier] : block.mbarriers) {
-    if (block.ends.gathered()[barrier.copier] < barrier.copies) throw Fault("ends its block before a bulk copy's wait");
+    if (block.ends.gathered()[barrier.copier] < barrier.copies)
+      throw Fault("ends its block with an asynchronous copy that nobody has waited for");
   }
 }
 
 void end_thread(Thread& thread) {
   thread.ended = true;
+  if (!thread.copies.empty()) throw Fault("ends with an asynchronous copy that reports to no mbarrier");
   leave_warp(thread);
   thread.block->ends.release(thread.view);
   if (--thread.block->live_threads == 0) check_block_end(*thread.block);

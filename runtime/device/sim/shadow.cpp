@@ -55,10 +55,12 @@ std::optional<Access> Shadow::unfenced_write(std::size_t offset, std::size_t byt
   });
 }
 
-void Shadow::land(std::size_t offset, std::size_t bytes, const Viewpoint& view) {
+void Shadow::land(std::size_t offset, std::size_t bytes, Agent starter, Agent agent, Time time) {
   find(offset, bytes, [&](History& history) -> const Access* {
     for (Access* access : {&history.write, &history.last_read, &history.other_read}) {
-      if (access->agent == view.agent && access->time == in_flight) access->time = view.time;
+      if (access->agent != starter || access->time != in_flight) continue;
+      access->agent = agent;
+      access->time = time;
     }
     return nullptr;
   });

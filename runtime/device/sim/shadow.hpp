@@ -30,8 +30,8 @@ class Shadow {
   /// An ordinary write to these bytes that is not within `fenced`.
   std::optional<Access> unfenced_write(std::size_t offset, std::size_t bytes, const Clock& fenced);
 
-  /// The thread's accesses in flight to these bytes are over, as of its present time.
-  void land(std::size_t offset, std::size_t bytes, const Viewpoint& view);
+  /// What `starter` has in flight to these bytes now counts as done by `agent` at `time`.
+  void land(std::size_t offset, std::size_t bytes, Agent starter, Agent agent, Time time);
 
  private:
   struct History {

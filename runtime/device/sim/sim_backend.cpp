@@ -87,7 +87,6 @@ class SimBackend final : public SynchronousBackend {
 
   void synchronize(Stream /*stream*/) override { Machine().memory.synchronize(); }
 
-  /// Reused as on a GPU, so that a kernel that overlaps the one before it is caught writing there too early.
   void* take_scratch(std::size_t bytes, Stream /*stream*/) override {
     const Machine machine;
     void* memory = machine.scratch.take(bytes, *this);
@@ -114,12 +113,12 @@ class SimBackend final : public SynchronousBackend {
                    .arguments = arguments,
                    .memory = machine.memory,
                    .random = std::minstd_rand(seed() + 1)};
-    machine.memory.add(arguments, kernel.exported.argument_bytes);
-    for (const std::span<std::byte> section : kernel.sections) machine.memory.add(section.data(), section.size());
+    machine.memory.add(arguments, kernel.exported.argument_bytes).of_kernel = true;
+    for (const std::span<std::byte> section : kernel.sections)
+      machine.memory.add(section.data(), section.size()).of_kernel = true;
     const std::shared_ptr<void> at_end(nullptr, [&](void* /*unused*/) {
       machine.memory.remove(arguments);
       for (const std::span<std::byte> section : kernel.sections) machine.memory.remove(section.data());
-      machine.memory.end_launch();
     });
     sim::run_grid(grid, multiprocessors);
   }

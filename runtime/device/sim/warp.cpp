@@ -61,37 +61,24 @@ u32 ballot(Thread& thread, u32 mask, bool vote) {
   return meet(thread, {.name = "a vote", .compute = count, .mask = mask, .a = Words{vote ? 1U : 0U}})[0];
 }
 
-using MatrixRow = std::array<u16, 8>;
-
-/// Lanes 8m to 8m + 7 point at the rows of matrix m. Lane 4r + c gets its elements [r][2c] and [r][2c + 1].
+/// Lane 8m + r points at row r of matrix m. Lane 4r + w gets that row's word w.
 void distribute_matrices(Warp& warp, u32 lanes) {
   require_whole_warp(warp, lanes);
-  const auto [count, transposed, unused] = warp.lanes[0].collective.uniform;
-  for (u64 matrix = 0; matrix < count; ++matrix) {
-    std::array<MatrixRow, 8> rows{};
-    for (u64 r = 0; r < 8; ++r)
-      std::memcpy(&rows[r], warp.lanes[(8 * matrix) + r].collective.pointer, sizeof(MatrixRow));
-    for (Thread& lane : warp.lanes) {
-      const int r = lane.lane() / 4;
-      const int c = lane.lane() % 4 * 2;
-      const u32 low = transposed != 0 ? rows[c][r] : rows[r][c];
-      const u32 high = transposed != 0 ? rows[c + 1][r] : rows[r][c + 1];
-      lane.collective.result[matrix] = low | (high << 16);
+  for (const Thread& source : warp.lanes) {
+    Words row;
+    std::memcpy(&row, source.collective.pointer, sizeof row);
+    for (int word = 0; word < 4; ++word) {
+      warp.lanes[(source.lane() % 8 * 4) + word].collective.result[source.lane() / 8] = row[word];
     }
   }
   // No lane has its result before all the rows are read.
   order_lanes(warp, lanes);
 }
 
-Words load_matrices(Thread& thread, const void* row, int count, bool transposed) {
-  if (thread.lane() < 8 * count) {
-    check_alignment(row, sizeof(MatrixRow), "ldmatrix");
-    check_shared(thread, row, sizeof(MatrixRow), Use::read);
-  }
-  return meet(thread, {.name = "ldmatrix",
-                       .compute = distribute_matrices,
-                       .uniform = {static_cast<u64>(count), transposed ? 1U : 0U},
-                       .pointer = row});
+Words load_matrices(Thread& thread, const void* row) {
+  check_alignment(row, sizeof(Words), "ldmatrix");
+  check_shared(thread, row, sizeof(Words), Use::read);
+  return meet(thread, {.name = "ldmatrix", .compute = distribute_matrices, .pointer = row});
 }
 
 }  // namespace

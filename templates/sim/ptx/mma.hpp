@@ -1,0 +1,22 @@
+// Twins of cuda/ptx/mma.cuh.
+#pragma once
+
+#include "common/numbers.hpp"
+#include "sim/ptx/memory.hpp"
+
+namespace rudajit::ptx {
+
+template <class Half>
+RJ_FN void mma(float* sums, const u32 (&a)[4], u32 b0, u32 b1) {
+  static_assert(RJ_SM >= 80 && sizeof(typename Half::Storage) == 2, "needs sm_80, and f16 or bf16 operands");
+  const sim::Floats result = sim::rj_sim_mma(Half::element, sim::Words{a[0], a[1], a[2], a[3]}, sim::Words{b0, b1},
+                                             sim::Floats{sums[0], sums[1], sums[2], sums[3]});
+  sums[0] = result[0];
+  sums[1] = result[1];
+  sums[2] = result[2];
+  sums[3] = result[3];
+}
+
+RJ_FN cuda::Words<4> load_matrices(const void* row) { return bits_as<cuda::Words<4>>(sim::rj_sim_load_matrices(row)); }
+
+}  // namespace rudajit::ptx
