@@ -22,7 +22,7 @@ RJ_FN void wgmma_wait() {
 template <int Count>
 RJ_FN void pin(float (&sums)[Count]) {
   RJ_UNROLL
-  for (float& sum : sums) asm volatile("" : "+f"(sum)::"memory");
+  for (int i = 0; i < Count; ++i) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
 /// Hands registers over between warpgroups.
