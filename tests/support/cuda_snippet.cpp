@@ -1,13 +1,17 @@
 #include "support/cuda_snippet.hpp"
 
+#include <doctest/doctest.h>
+
+#include <algorithm>
 #include <random>
 
+#include "runtime/binaries.hpp"
 #include "support/devices.hpp"
 #include "support/kernels.hpp"
 
 namespace rudajit::test {
 
-void Snippet::launch(const Device& device, const std::uint32_t* input, std::uint32_t* output) const {
+Variant Snippet::variant(Target target) const {
   const std::string text = R"(
 #include "cuda/ptx.cuh"
 using namespace rudajit;
@@ -22,10 +26,13 @@ struct Test {
     [[maybe_unused]] const int t = threadIdx.x, b = blockIdx.x;
 #line 1
 )" + statements + "\n  }\n};\n";
-  Target target = device.backend().target();
   target.arch_specific = arch_specific;
+  return {cuda_kernel(text), target, {}};
+}
+
+void Snippet::launch(const Device& device, const std::uint32_t* input, std::uint32_t* output) const {
   const std::array<const void*, 2> arguments{input, output};
-  device.backend().launch({.variant = {cuda_kernel(text), target, {}},
+  device.backend().launch({.variant = variant(device.backend().target()),
                            .grid = {blocks, 1, 1},
                            .threads = threads,
                            .shared_bytes = shared_bytes,
@@ -38,6 +45,29 @@ Words Snippet::run(const Device& device) const {
   const DeviceArray<std::uint32_t> output(device, out_words);
   launch(device, input.data(), output.data());
   return output.read();
+}
+
+std::vector<Device> Snippet::devices() const {
+  std::vector<Device> able = cuda_devices();
+  const auto too_old = [&](const Device& device) {
+    const int sm = device.backend().target().sm;
+    return arch_specific ? sm != least_sm : sm < least_sm;
+  };
+  if (std::erase_if(able, too_old) > 0) report_skipped("it needs sm_" + std::to_string(least_sm));
+  return able;
+}
+
+void check_on_cuda(Snippet snippet, const Words& expected) {
+  snippet.out_words = expected.size();
+  // So that a run with no GPU already shows that the test could run on one.
+  CHECK(obtain_binary(snippet.variant({.sm = snippet.least_sm})).warnings == "");
+  for (const Device& device : snippet.devices()) {
+    const Words got = snippet.run(device);
+    const std::size_t word = std::ranges::mismatch(got, expected).in1 - got.begin();
+    INFO("on ", device.name(), ", word ", word, " of ", snippet.statements);
+    const std::size_t compared = std::min(word, got.size() - 1);
+    CHECK(got[compared] == expected[compared]);
+  }
 }
 
 Words random_words(int count, unsigned seed) {

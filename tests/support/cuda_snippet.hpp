@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "codegen/variant.hpp"
 #include "rudajit/device.hpp"
 
 namespace rudajit::test {
@@ -21,13 +22,20 @@ struct Snippet {
   std::uint32_t blocks = 1;
   int shared_bytes = 0;
   bool overlaps = false;
-  bool arch_specific = false;
+  int least_sm = 75;
+  bool arch_specific = false;  ///< for least_sm alone
 
+  [[nodiscard]] Variant variant(Target target) const;
+  /// Those of cuda_devices() that can run it. It reports the others as skipped.
+  [[nodiscard]] std::vector<Device> devices() const;
   /// Returns `out`.
   Words run(const Device& device) const;
   /// On buffers of the caller's.
   void launch(const Device& device, const std::uint32_t* input, std::uint32_t* output) const;
 };
+
+/// On each of its devices, with an `out` as long as `expected`.
+void check_on_cuda(Snippet snippet, const Words& expected);
 
 /// f(0), f(1), ...
 template <class Function>

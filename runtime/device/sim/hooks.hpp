@@ -42,9 +42,9 @@ using Imports = std::vector<Import>;
 
 Imports barrier_calls();
 Imports grid_calls();
-Imports mbarrier_calls();
 Imports memory_calls();
 Imports mma_calls();
+Imports pipeline_calls();
 Imports warp_calls();
 Imports wgmma_calls();
 

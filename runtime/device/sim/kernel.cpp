@@ -23,7 +23,7 @@ Imports all_imports() {
   Imports imports{{"__emutls_get_address", hook<address_of_shared>},
                   {"rj_sim_line", static_cast<const void*>(&calling_line)}};
   for (const Imports& part :
-       {memory_calls(), grid_calls(), barrier_calls(), warp_calls(), mbarrier_calls(), mma_calls(), wgmma_calls()}) {
+       {memory_calls(), grid_calls(), barrier_calls(), warp_calls(), pipeline_calls(), mma_calls(), wgmma_calls()}) {
     imports.insert(imports.end(), part.begin(), part.end());
   }
   imports.insert(imports.end(), host_imports().begin(), host_imports().end());

@@ -89,9 +89,34 @@ struct Collective {
   const void* pointer = nullptr;
 };
 
+/// Asynchronous operations, which are committed in groups and waited for by the number of groups left running.
+template <class Operation>
+class Groups {
+ public:
+  Operation& add() { return running_.emplace_back(committed_, Operation{}).second; }
+  void commit() { ++committed_; }
+  [[nodiscard]] bool empty() const { return running_.empty(); }
+
+  template <class Land>
+  void wait(int groups_left, const Land& land) {
+    auto next = running_.begin();
+    for (; next != running_.end() && next->first < committed_ - groups_left; ++next) land(next->second);
+    running_.erase(running_.begin(), next);
+  }
+
+  /// Also for those that are not committed.
+  template <class Land>
+  void wait_for_all(const Land& land) {
+    wait(-1, land);
+  }
+
+ private:
+  std::vector<std::pair<i64, Operation>> running_;
+  i64 committed_ = 0;
+};
+
 /// One warp's part of a wgmma that has not been waited for.
 struct Wgmma {
-  int group;
   Element type;
   std::size_t columns;
   std::size_t b_offset;
@@ -113,7 +138,7 @@ struct Thread {
 
   Collective collective;
   int barrier_votes = 0;
-  std::vector<std::size_t> copies;  ///< where in shared memory its cp.async are in flight
+  Groups<std::size_t> copies;  ///< where in shared memory its cp.async are in flight
 
   [[nodiscard]] int lane() const { return index % warp_size; }
 };
@@ -125,8 +150,7 @@ struct Warp final : Waitable {
   u32 live = 0;
   u32 waiting = 0;
   bool wgmma_fenced = false;
-  int wgmma_groups = 0;  ///< committed
-  std::vector<Wgmma> wgmmas;
+  Groups<Wgmma> wgmmas;
   int registers = 0;  ///< of each lane
 };
 

@@ -69,10 +69,7 @@ bool overlaps_earlier_launches(const Thread& thread) {
 
 Words load_once(Thread& thread, const void* from, int bytes) {
   check_alignment(from, bytes, "the load");
-  const Region& buffer = buffer_holding(thread, from, bytes, Use::read);
-  if (overlaps_earlier_launches(thread) && buffer.written.meets(number(from), bytes)) {
-    refuse_as_early(thread, from, bytes, Use::read);
-  }
+  check_copy_source(thread, from, bytes);
   Words words{};
   std::memcpy(&words, from, bytes);
   return words;
@@ -83,6 +80,14 @@ void prefetch(Thread& thread, const void* from, int bytes) {
   if (bytes < 0 || bytes % chunk_bytes != 0) throw Fault("prefetches " + std::to_string(bytes) + " bytes");
   check_alignment(from, chunk_bytes, "a prefetch");
   buffer_holding(thread, from, bytes, Use::read);
+}
+
+// Whatever these launches did, in another program an earlier one could be using any buffer.
+void check_global(Thread& thread, const void* pointer, std::size_t bytes, Use use) {
+  Region& buffer = buffer_holding(thread, pointer, bytes, use);
+  if (buffer.of_kernel && use == Use::read) return;
+  if (overlaps_earlier_launches(thread)) refuse_as_early(thread, pointer, bytes, use);
+  if (use != Use::read) buffer.written.add(number(pointer), bytes);
 }
 
 void check_any(Thread& thread, const void* pointer, std::size_t bytes, Use use) {
@@ -120,12 +125,11 @@ void wait_for_earlier_launches(Thread& thread) { thread.block->end_of_earlier_la
 
 }  // namespace
 
-// Whatever these launches did, in another program an earlier one could be using any buffer.
-void check_global(Thread& thread, const void* pointer, std::size_t bytes, Use use) {
-  Region& buffer = buffer_holding(thread, pointer, bytes, use);
-  if (buffer.of_kernel && use == Use::read) return;
-  if (overlaps_earlier_launches(thread)) refuse_as_early(thread, pointer, bytes, use);
-  if (use != Use::read) buffer.written.add(number(pointer), bytes);
+void check_copy_source(Thread& thread, const void* pointer, std::size_t bytes) {
+  const Region& buffer = buffer_holding(thread, pointer, bytes, Use::read);
+  if (overlaps_earlier_launches(thread) && buffer.written.meets(number(pointer), bytes)) {
+    refuse_as_early(thread, pointer, bytes, Use::read);
+  }
 }
 
 void check_shared(Thread& thread, const void* pointer, std::size_t bytes, const Access& access) {

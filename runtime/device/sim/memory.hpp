@@ -5,8 +5,8 @@
 
 namespace rudajit::sim {
 
-/// An access that can only be to a buffer.
-void check_global(Thread& thread, const void* pointer, std::size_t bytes, Use use);
+/// What an asynchronous copy reads. It may do so before earlier launches have ended, if they did not write it.
+void check_copy_source(Thread& thread, const void* pointer, std::size_t bytes);
 
 /// An access that the thread makes or sets going, and that can only be to shared memory.
 void check_shared(Thread& thread, const void* pointer, std::size_t bytes, const Access& access);

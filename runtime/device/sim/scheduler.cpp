@@ -35,7 +35,7 @@ void check_block_end(const Block& block) {
 
 void end_thread(Thread& thread) {
   thread.ended = true;
-  if (!thread.copies.empty()) throw Fault("ends with an asynchronous copy that reports to no mbarrier");
+  if (!thread.copies.empty()) throw Fault("ends with an asynchronous copy that it has not waited for");
   leave_warp(thread);
   thread.block->ends.release(thread.view);
   if (--thread.block->live_threads == 0) check_block_end(*thread.block);

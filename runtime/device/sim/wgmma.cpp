@@ -40,8 +40,7 @@ void issue(Warp& warp, u32 lanes) {
   Thread& leader = leader_of(warp, lanes);
   if (!warp.wgmma_fenced) throw Fault("executes wgmma with no wgmma.fence before it");
   const auto [type, columns, b_offset] = leader.collective.uniform;
-  Wgmma& wgmma = warp.wgmmas.emplace_back();
-  wgmma.group = warp.wgmma_groups;
+  Wgmma& wgmma = warp.wgmmas.add();
   wgmma.type = static_cast<Element>(type);
   wgmma.columns = columns;
   wgmma.b_offset = b_offset;
@@ -91,18 +90,14 @@ void wgmma_fence(Thread& thread) {
 }
 
 void wgmma_commit(Thread& thread) {
-  const auto commit = [](Warp& warp, u32 lanes) { ++leader_of(warp, lanes).warp->wgmma_groups; };
+  const auto commit = [](Warp& warp, u32 lanes) { leader_of(warp, lanes).warp->wgmmas.commit(); };
   meet(thread, {.name = "wgmma.commit_group", .compute = commit});
 }
 
 void wgmma_wait(Thread& thread, int groups_left) {
   const auto wait = [](Warp& warp, u32 lanes) {
     Thread& leader = leader_of(warp, lanes);
-    auto next = warp.wgmmas.begin();
-    for (; next != warp.wgmmas.end() && next->group < warp.wgmma_groups - leader.collective.uniform[0]; ++next) {
-      land(leader, *next);
-    }
-    warp.wgmmas.erase(warp.wgmmas.begin(), next);
+    warp.wgmmas.wait(leader.collective.uniform[0], [&](const Wgmma& done) { land(leader, done); });
     order_lanes(warp, lanes);
   };
   meet(thread, {.name = "wgmma.wait_group", .compute = wait, .uniform = {groups_left}});

@@ -1,10 +1,9 @@
 // CUDA C++'s built-ins. Each test runs on the simulator and on a real GPU, which proves the one by the other.
 #include <doctest/doctest.h>
 
-#include <algorithm>
+#include <array>
 #include <bit>
 #include <limits>
-#include <numeric>
 
 #include "support/cuda_snippet.hpp"
 #include "support/devices.hpp"
@@ -13,17 +12,9 @@
 namespace rudajit::test {
 namespace {
 
-void check_on_all(const Snippet& snippet, const Words& expected) {
-  for (const Device& device : cuda_devices()) {
-    CAPTURE(device.name());
-    CAPTURE(snippet.statements);
-    CHECK(snippet.run(device) == expected);
-  }
-}
-
 /// Of the expression in each of 32 lanes.
 void check_lanes(const std::string& expression, int (*expected)(int lane)) {
-  check_on_all({.statements = "out[t] = " + expression + ";"}, tabulate(32, expected));
+  check_on_cuda({.statements = "out[t] = " + expression + ";"}, tabulate(32, expected));
 }
 
 }  // namespace
@@ -62,8 +53,7 @@ TEST_CASE("votes, also of a warp of which some lanes have ended") {
   check_lanes("__ballot_sync(~0U, t % 4 == 1)", [](int) { return 0x22222222; });
   check_lanes("__any_sync(~0U, t == 9) + 2 * __all_sync(~0U, t != 9) + 4 * __all_sync(~0U, t < 32)",
               [](int) { return 5; });
-  check_on_all({.statements = "if (t % 32 >= 4) return; out[t] = __ballot_sync(~0U, true);", .out_words = 4},
-               {15, 15, 15, 15});
+  check_on_cuda({.statements = "if (t % 32 >= 4) return; out[t] = __ballot_sync(~0U, true);"}, {15, 15, 15, 15});
 }
 
 TEST_CASE("a barrier orders static and dynamic shared memory, which each block has for itself") {
@@ -76,16 +66,15 @@ TEST_CASE("a barrier orders static and dynamic shared memory, which each block h
       const int count = __syncthreads_count(t % 3 == 0);
       out[b * 96 + t] = words[95 - t] + bytes[t ^ 1] + shared[(t + 40) % 96] + count + __syncthreads_and(t < 95) +
                         __syncthreads_or(t == 95);)",
-                        .out_words = 7 * 96,
                         .threads = 96,
                         .blocks = 7,
                         .shared_bytes = 96 * 4};
-  check_on_all(snippet, tabulate(7 * 96, [](int i) { return (1001 * (i / 96)) + 95 - (i % 96) + (i % 96 ^ 1) + 33; }));
+  check_on_cuda(snippet, tabulate(7 * 96, [](int i) { return (1001 * (i / 96)) + 95 - (i % 96) + (i % 96 ^ 1) + 33; }));
 }
 
 TEST_CASE("__syncwarp orders shared memory within a warp") {
-  check_on_all({.statements = "shared[t] = t; __syncwarp(); out[t] = shared[31 - t];", .shared_bytes = 128},
-               tabulate(32, [](int t) { return 31 - t; }));
+  check_on_cuda({.statements = "shared[t] = t; __syncwarp(); out[t] = shared[31 - t];", .shared_bytes = 128},
+                tabulate(32, [](int t) { return 31 - t; }));
 }
 
 TEST_CASE("atomics, in global and shared memory") {
@@ -105,11 +94,10 @@ TEST_CASE("atomics, in global and shared memory") {
       if (atomicExch(out + 11, 5) == 0) atomicAdd(out + 10, 1);
       __syncthreads();
       if (t == 0) atomicAdd(out, shared[0]);)",
-                        .out_words = 12,
                         .threads = 64,
                         .blocks = 5,
                         .shared_bytes = 4};
-  check_on_all(snippet, {5 * 2016, 319, -63U, 127, 20, 80, -640U, 31, std::bit_cast<std::uint32_t>(160.F), 7, 2, 5});
+  check_on_cuda(snippet, {5 * 2016, 319, -63U, 127, 20, 80, -640U, 31, std::bit_cast<std::uint32_t>(160.F), 7, 2, 5});
 }
 
 TEST_CASE("blocks that poll for each other all get to run") {
@@ -120,9 +108,8 @@ TEST_CASE("blocks that poll for each other all get to run") {
       }
       __syncthreads();
       atomicAdd(out + 1, 1);)",
-                        .out_words = 2,
                         .blocks = 5};
-  check_on_all(snippet, {5, 5 * 32});
+  check_on_cuda(snippet, {5, 5 * 32});
 }
 
 TEST_CASE("integer intrinsics") {
@@ -133,19 +120,17 @@ TEST_CASE("integer intrinsics") {
                              u32(__ffs(y)), __brev(y), __umulhi(x, 256), u32(min(int(x), 3)), max(x, y)};
       for (int i = 0; i < 12; ++i) out[i] = results[i];)",
                         .in = {0xff030201, 0x07060504},
-                        .out_words = 12,
                         .threads = 1};
-  check_on_all(snippet, {0x07ff0104, 10 + 4 + 10 + 18 - 7, 10 + 4 + 10 + 18 + (255 * 7), 0x04ff0302, 0x060504ff, 12, 5,
-                         3, 0x20a060e0, 0xff, 0xff030201, 0xff030201});
+  check_on_cuda(snippet, {0x07ff0104, 10 + 4 + 10 + 18 - 7, 10 + 4 + 10 + 18 + (255 * 7), 0x04ff0302, 0x060504ff, 12, 5,
+                          3, 0x20a060e0, 0xff, 0xff030201, 0xff030201});
 }
 
 TEST_CASE("floats round and saturate into integers") {
   using Limits = std::numeric_limits<float>;
   const auto floats = std::to_array({2.5F, 3.5F, -2.7F, 1e20F, -Limits::infinity(), Limits::quiet_NaN()});
   const Words in = tabulate(floats.size(), [&](int i) { return std::bit_cast<std::uint32_t>(floats[i]); });
-  check_on_all(
-      {.statements = "out[t] = __float2int_rn(__uint_as_float(in[t]));", .in = in, .out_words = 6, .threads = 6},
-      {2, 4, -3U, 0x7fffffff, 0x80000000, 0});
+  check_on_cuda({.statements = "out[t] = __float2int_rn(__uint_as_float(in[t]));", .in = in, .threads = 6},
+                {2, 4, -3U, 0x7fffffff, 0x80000000, 0});
 }
 
 }  // namespace rudajit::test

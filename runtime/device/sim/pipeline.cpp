@@ -1,7 +1,7 @@
-// mbarrier objects, and the asynchronous copies that report to them.
+// Asynchronous copies, and the mbarriers that they can report to.
 //
-// A copy moves its bytes at once, in the name of the barrier's own agent. Only a thread that has waited for the phase
-// follows that agent, so to every other the copy has not landed, and an access to its bytes is an error.
+// A copy moves its bytes at once, but they count as in flight, or as written by the barrier's own agent, which only a
+// thread that has waited for the phase follows. So an access before the wait is an error.
 #include <cstring>
 
 #include "runtime/device/sim/hooks.hpp"
@@ -39,7 +39,7 @@ void arrive(Thread& thread, MBarrier& barrier) {
 void copy(Thread& thread, void* to, const void* from, int bytes, const Access& write) {
   check_alignment(to, chunk_bytes, "an asynchronous copy");
   check_alignment(from, chunk_bytes, "an asynchronous copy");
-  check_global(thread, from, bytes, Use::read);
+  check_copy_source(thread, from, bytes);
   check_shared(thread, to, bytes, write);
   std::memcpy(to, from, bytes);
 }
@@ -68,15 +68,22 @@ void mbarrier_wait(Thread& thread, void* pointer, int parity) {
 
 void copy_async(Thread& thread, void* to, const void* from) {
   copy(thread, to, from, chunk_bytes, {.time = in_flight, .agent = thread.view.agent, .use = Use::write});
-  thread.copies.push_back(static_cast<std::byte*>(to) - thread.block->shared);
+  thread.copies.add() = static_cast<std::byte*>(to) - thread.block->shared;
+}
+
+void copy_commit(Thread& thread) { thread.copies.commit(); }
+
+void copy_wait(Thread& thread, int groups_left) {
+  thread.copies.wait(groups_left, [&](std::size_t offset) {
+    thread.block->shadow.land(offset, chunk_bytes, thread.view.agent, thread.view.agent, thread.view.time);
+  });
 }
 
 void arrive_after_copies(Thread& thread, void* pointer) {
   MBarrier& barrier = use(thread, pointer);
-  for (const std::size_t offset : thread.copies) {
+  thread.copies.wait_for_all([&](std::size_t offset) {
     thread.block->shadow.land(offset, chunk_bytes, thread.view.agent, barrier.copier, ++barrier.copies);
-  }
-  thread.copies.clear();
+  });
   arrive(thread, barrier);
 }
 
@@ -97,9 +104,11 @@ std::string MBarrier::describe(const Thread& /*waiter*/) const {
          std::to_string(expected) + " arrivals";
 }
 
-Imports mbarrier_calls() {
-  return {RUDAJIT_SIM_CALL(mbarrier_init), RUDAJIT_SIM_CALL(mbarrier_arrive),     RUDAJIT_SIM_CALL(mbarrier_wait),
-          RUDAJIT_SIM_CALL(copy_async),    RUDAJIT_SIM_CALL(arrive_after_copies), RUDAJIT_SIM_CALL(copy_bulk)};
+Imports pipeline_calls() {
+  return {RUDAJIT_SIM_CALL(mbarrier_init),       RUDAJIT_SIM_CALL(mbarrier_arrive),
+          RUDAJIT_SIM_CALL(mbarrier_wait),       RUDAJIT_SIM_CALL(copy_async),
+          RUDAJIT_SIM_CALL(arrive_after_copies), RUDAJIT_SIM_CALL(copy_commit),
+          RUDAJIT_SIM_CALL(copy_wait),           RUDAJIT_SIM_CALL(copy_bulk)};
 }
 
 }  // namespace rudajit::sim
