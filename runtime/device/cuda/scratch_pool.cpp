@@ -22,9 +22,10 @@ void* ScratchPool::take(std::size_t bytes, CUstream stream) {
   const Owner owner = owner_of(stream, capture);
   if (void* memory = reuse(owner, bytes)) return memory;
 
-  free_abandoned();
   if (!capture.active) make_room(owner);
-  Slot slot{.owner = owner, .memory = context_.allocate(generous(bytes)), .bytes = generous(bytes)};
+  Slot slot = take_abandoned(bytes);
+  if (!slot.memory) slot = {.memory = context_.allocate(generous(bytes)), .bytes = generous(bytes)};
+  slot.owner = owner;
   if (capture.active) slot.abandoned = tie_to(capture.graph);
   const std::scoped_lock lock(mutex_);
   slot.last_use = ++uses_;
@@ -50,7 +51,7 @@ void ScratchPool::free_idle(const Predicate& unwanted) {
 }
 
 void ScratchPool::free_abandoned() {
-  free_idle([](const Slot& slot) { return slot.abandoned && *slot.abandoned; });
+  free_idle([](const Slot& slot) { return slot.is_abandoned(); });
 }
 
 // A handle does not identify a stream: a new one may get a destroyed one's, and CU_STREAM_PER_THREAD is another stream
@@ -76,6 +77,17 @@ void* ScratchPool::reuse(const Owner& owner, std::size_t bytes) {
     return slot.memory.get();
   }
   return nullptr;
+}
+
+// Freeing waits for the GPU, which a capture had better not do, so a new graph takes over what an old one left.
+ScratchPool::Slot ScratchPool::take_abandoned(std::size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  const auto left = std::ranges::find_if(
+      slots_, [&](const Slot& slot) { return !slot.taken && slot.is_abandoned() && slot.bytes >= bytes; });
+  if (left == slots_.end()) return {};
+  Slot slot{.memory = std::move(left->memory), .bytes = left->bytes};
+  slots_.erase(left);
+  return slot;
 }
 
 void ScratchPool::make_room(const Owner& owner) {

@@ -40,16 +40,19 @@ class ScratchPool {
   using Flag = std::shared_ptr<std::atomic<bool>>;
 
   struct Slot {
-    Owner owner;
-    Buffer memory;
+    Owner owner{};
+    Buffer memory{};
     std::size_t bytes = 0;
     bool taken = true;
     std::uint64_t last_use = 0;
     Flag abandoned{};  ///< of a captured slot: its graph is gone
+
+    [[nodiscard]] bool is_abandoned() const { return abandoned && *abandoned; }
   };
 
   [[nodiscard]] Owner owner_of(CUstream stream, const Capture& capture) const;
   void* reuse(const Owner& owner, std::size_t bytes);
+  Slot take_abandoned(std::size_t bytes);
   void make_room(const Owner& owner);
   [[nodiscard]] Flag tie_to(CUgraph graph) const;
   template <class Predicate>

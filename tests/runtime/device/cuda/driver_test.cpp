@@ -203,6 +203,17 @@ TEST_CASE_FIXTURE(Machine, "captured scratch is the graph's own, and lives as lo
   CHECK(cuda.memory.size() == 1);
 }
 
+TEST_CASE_FIXTURE(Machine, "a graph takes over the scratch of one that is gone") {
+  const auto stream = gpu->create_stream();
+  for (int i = 0; i < 10; ++i) {
+    void* memory = nullptr;
+    const Graph graph(driver, handle_of(*stream), [&] { memory = scratch(100, *stream); });
+    gpu->synchronize(*stream);
+    CHECK(is_allocated(memory));
+  }
+  CHECK(cuda.calls["cuMemAlloc"] == 1);
+}
+
 TEST_CASE_FIXTURE(Machine, "a cold call under capture is a named error, and a warm one is timed in a graph") {
   const auto timed = [&] { return gpu->time([&](Stream stream) { launch(ramp, stream); }); };
   const std::string error = error_of(timed);
