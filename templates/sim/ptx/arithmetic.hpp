@@ -22,7 +22,6 @@ RJ_FN float fma_to_odd(float a, float b, float c) {
 
 template <class Half>
 RJ_FN u32 narrow(float value) {
-  static_assert(RJ_SM >= 80 || same_type<Half, types::float16>, "bf16 needs sm_80");
   return isnan(value) ? 0x7fffU : Half::narrow(value);
 }
 
@@ -53,12 +52,10 @@ RJ_SIM_OUT_OF_LINE u32 fma_pair(u32 a, u32 b, u32 c) {
   return make_pair<Half>(sim::fma_of_half<Half>(a, b, c, 0), sim::fma_of_half<Half>(a, b, c, 16));
 }
 
-#if RJ_SM >= 80
 RJ_SIM_OUT_OF_LINE u32 fma_relu_pair(u32 a, u32 b, u32 c) {
   const u32 pair = fma_pair<types::bfloat16>(a, b, c);
   return pair & ~((pair >> 15 & 0x00010001U) * 0xffffU);
 }
-#endif
 
 }  // namespace rudajit::ptx
 
