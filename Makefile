@@ -43,7 +43,7 @@ bench: configure
 	@cmake --build $(BUILD) --target rudajit-bench
 	@$(BUILD)/bin/rudajit-bench $(ARGS)
 
-lint: configure
+lint: all
 	@scripts/setup.sh lint
 	@scripts/peers.sh source
 	@scripts/lint.sh $(BUILD)
