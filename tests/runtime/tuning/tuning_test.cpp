@@ -26,7 +26,10 @@ constexpr std::int64_t rows = 32;
 
 /// A weight with an empty cache, and no tuned plan left in memory by it or for it.
 struct Tunable {
-  explicit Tunable(Device device) : device(device) { tuning::forget_loaded_plans(); }
+  explicit Tunable(Device device) : device(device) {
+    tuning::forget_loaded_plans();
+    REQUIRE(plans.size() > 1);
+  }
   Tunable(const Tunable&) = delete;
   Tunable& operator=(const Tunable&) = delete;
   ~Tunable() { tuning::forget_loaded_plans(); }
@@ -72,7 +75,6 @@ struct Tunable {
 TEST_CASE("plans have distinct names, and a call takes only one of them") {
   for (const Device device : devices()) {
     const Tunable tunable(device);
-    REQUIRE(tunable.plans.size() > 1);
     CHECK(tunable.plans[0].description == "default");
     std::set<std::string> names;
     for (const NamedPlan& plan : tunable.plans) CHECK(names.insert(plan.description).second);
