@@ -31,11 +31,12 @@ std::string_view level_options(CpuLevel level) {
     case CpuLevel::x86_64_v3:
       return "-triple x86_64-unknown-linux-gnu -target-cpu x86-64-v3 -tune-cpu generic";
     case CpuLevel::x86_64_v4:
-      return "-triple x86_64-unknown-linux-gnu -target-cpu x86-64-v4 -tune-cpu generic -mprefer-vector-width=512";
+      return "-triple x86_64-unknown-linux-gnu -target-cpu x86-64-v4 -tune-cpu generic -mprefer-vector-width=512 "
+             "-target-feature +prfchw";
     case CpuLevel::x86_64_v4_vnni:
       return "-triple x86_64-unknown-linux-gnu -target-cpu x86-64-v4 -tune-cpu generic -mprefer-vector-width=512 "
              "-target-feature +avx512vnni -target-feature +avx512vbmi -target-feature +avx512vbmi2 "
-             "-target-feature +gfni";
+             "-target-feature +gfni -target-feature +prfchw";
     case CpuLevel::armv8_a:
       return "-triple aarch64-unknown-linux-gnu -target-feature +v8a -target-feature +neon";
     case CpuLevel::armv8_2_a:

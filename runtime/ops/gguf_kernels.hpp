@@ -84,12 +84,12 @@ class GgufKernels {
                                    std::vector<Variant>& variants) const = 0;
 
   /// What each place of PlanChoices means. Tuning results are stored under these names.
-  [[nodiscard]] virtual std::span<const std::string_view> choice_names() const { return {}; }
+  [[nodiscard]] virtual std::span<const std::string_view> choice_names() const = 0;
   /// The plans worth trying beside the default. `rows` is a power of two, and each also serves down to half of it.
-  [[nodiscard]] virtual std::vector<PlanChoices> matmul_choices(const MatmulProblem& /*problem*/) const { return {}; }
+  [[nodiscard]] virtual std::vector<PlanChoices> matmul_choices(const MatmulProblem& problem) const = 0;
   /// What a call with one of those can launch, for any of the row counts that it serves.
-  virtual void add_chosen_variants(const MatmulProblem& /*problem*/, const PlanChoices& /*choices*/,
-                                   std::vector<Variant>& /*variants*/) const {}
+  virtual void add_chosen_variants(const MatmulProblem& problem, const PlanChoices& choices,
+                                   std::vector<Variant>& variants) const = 0;
 };
 
 const GgufKernels& host_gguf_kernels();

@@ -102,8 +102,7 @@ struct MatmulArguments {
   Matrix bias;
   int rows;
   int padded_rows;
-  int strip_parts;
-  int row_parts;  ///< there are strip_parts * row_parts tasks
+  int tasks;
   int prefetch_bytes;
 };
 

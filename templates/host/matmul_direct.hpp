@@ -28,9 +28,10 @@ struct MatmulDirect {
   static void run(const Arguments& arguments, i64 task, void* /*scratch*/) {
     constexpr int unit_bytes = packed_layout<Format>.chunk_words() * vector_bytes / chunk_units;
     const PackedMatrix weight = arguments.weight;
-    const Part strips(task, arguments.strip_parts, weight.strips);
+    const Part strips(task, arguments.tasks, weight.strips);
     prefetch(chunk_of<Format>(weight, strips.first, 0), arguments.prefetch_bytes);
     for (int strip = strips.first; strip < strips.end; ++strip) {
+      prefetch_results(arguments, strip, 1, 0, Rows);
       Floats sums[Rows][1] = {};
       const u8* records = arguments.records;
       for (int c = 0; c < weight.chunks(); ++c, records += Rows * Parts::Tile::record.bytes()) {

@@ -31,10 +31,10 @@ struct MatmulPanel {
 
   static void run(const Arguments& arguments, i64 task, void* scratch) {
     const PackedMatrix weight = arguments.weight;
-    const Part panels(task / arguments.row_parts, arguments.strip_parts, divide_up(weight.strips, Strips));
-    const Part tiles(task % arguments.row_parts, arguments.row_parts, arguments.padded_rows / Rows);
+    const Part panels(task, arguments.tasks, divide_up(weight.strips, Strips));
     auto* chunks = static_cast<Chunk*>(scratch);
     auto* sums = reinterpret_cast<Sums*>(chunks + Strips);
+    for (int s = 0; s < Strips; ++s) prefetch(chunk_of<Format>(weight, panels.first * Strips + s, 0), chunk_bytes);
     for (int strip = panels.first * Strips; strip < panels.end * Strips; strip += Strips) {
       const int strips = lesser(Strips, weight.strips - strip);
       for (int c = 0; c < weight.chunks(); ++c) {
@@ -43,50 +43,52 @@ struct MatmulPanel {
           // The last panel repeats a strip where it is short of them.
           chunks[s].open(chunk_of<Format>(weight, strip + lesser(s, strips - 1), c), weight.units_of(c));
         }
-        pass_rows(arguments, {strip, strips, c}, tiles, chunks, sums);
+        pass_rows(arguments, {strip, strips, c}, chunks, sums);
       }
     }
   }
 
  private:
+  static constexpr int chunk_bytes = packed_layout<Format>.chunk_words() * vector_bytes;
+  static constexpr int tile_bytes = Rows * Tile::record.bytes();
+  /// Enough to fetch a whole chunk in the fewest tiles that this kernel usually has.
+  static constexpr int most_fetched_bytes =
+      round_up(divide_up(chunk_bytes, (Rounded ? 3 : 2) * chunk_units), line_bytes);
+
   struct Place {
     int strip;
     int strips;
     int chunk;
   };
 
-  __attribute__((noinline)) static void pass_rows(const Arguments& arguments, Place place, Part tiles,
-                                                  const Chunk* chunks, Sums* sums) {
-    constexpr int tile_bytes = Rows * Tile::record.bytes();
-    constexpr int chunk_bytes = packed_layout<Format>.chunk_words() * vector_bytes;
-    const PackedMatrix& weight = arguments.weight;
+  __attribute__((noinline)) static void pass_rows(const Arguments& arguments, Place place, const Chunk* chunks,
+                                                  Sums* sums) {
+    const PackedMatrix weight = arguments.weight;
+    const int tiles = arguments.padded_rows / Rows;
     const int units = weight.units_of(place.chunk);
     const bool last = place.chunk + 1 == weight.chunks();
-    const u8* records =
-        arguments.records + (i64{place.chunk} * arguments.padded_rows + tiles.first * Rows) * Tile::record.bytes();
-    // Each tile fetches its share of the chunks that are decoded next.
+    const u8* records = arguments.records + i64{place.chunk} * tiles * tile_bytes;
+    // Every unit of work fetches a little of the next tile's records, and of the chunks that are decoded next.
     const auto* next = reinterpret_cast<const u8*>(last ? chunk_of<Format>(weight, place.strip + Strips, 0)
                                                         : chunk_of<Format>(weight, place.strip, place.chunk + 1));
-    const int share = round_up(divide_up(chunk_bytes, tiles.end - tiles.first), line_bytes);
-    int fetched = 0;
+    const i64 step = lesser(most_fetched_bytes, divide_up(chunk_bytes, tiles * units));
+    const auto fetch_ahead = [&](i64 unit) RJ_INLINE {
+      constexpr int unit_bytes = divide_up(tile_bytes, chunk_units);
+      prefetch(records + tile_bytes + unit * unit_bytes, unit_bytes);
+      for (int s = 0; s < Strips; ++s) prefetch(next + s * weight.strip_bytes, most_fetched_bytes);
+      next += step;
+    };
 
-    for (int tile = tiles.first; tile < tiles.end; ++tile, ++sums, records += tile_bytes) {
-      if (fetched < chunk_bytes) {
-        for (int s = 0; s < Strips; ++s) prefetch(next + s * weight.strip_bytes + fetched, share);
-        fetched += share;
-      }
+    for (int row = 0; row < arguments.padded_rows; row += Rows, ++sums, records += tile_bytes) {
       if (place.chunk == 0) {
         RJ_UNROLL
         for (int i = 0; i < Rows * Strips; ++i) (*sums)[i / Strips][i % Strips] = Floats{};
       }
-      Tile::add(*sums, chunks, records, units, [records](i64 unit) RJ_INLINE {
-        constexpr int unit_bytes = divide_up(tile_bytes, chunk_units);
-        prefetch(records + tile_bytes + unit * unit_bytes, unit_bytes);
-      });
+      if (last) prefetch_results(arguments, place.strip, place.strips, row + Rows, Rows);
+      Tile::add(*sums, chunks, records, units, fetch_ahead);
       if (last) {
-        for (int s = 0; s < place.strips; ++s) {
-          write_results(arguments, place.strip + s, tile * Rows, Rows, &(*sums)[0][s], Strips);
-        }
+        for (int s = 0; s < place.strips; ++s)
+          write_results(arguments, place.strip + s, row, Rows, &(*sums)[0][s], Strips);
       }
     }
   }

@@ -6,6 +6,19 @@
 
 namespace rudajit::host {
 
+/// Asks early for the lines that results will go to, which often lie in another core's cache.
+RJ_FN void prefetch_results(const MatmulArguments& arguments, i64 strip, int strips, int first_row, int rows) {
+  const Matrix& out = arguments.out;
+  if (out.column_stride != 1) return;
+  const int size = out.element == Element::float32 ? 4 : 2;
+#pragma nounroll
+  for (int row = first_row; row < lesser(first_row + rows, arguments.rows); ++row) {
+    const u8* first = static_cast<const u8*>(out.data) + (row * out.row_stride + strip * lanes) * size;
+#pragma nounroll
+    for (int at = 0; at < strips * lanes * size; at += line_bytes) __builtin_prefetch(first + at, 1);
+  }
+}
+
 /// Writes `rows` rows of a strip, with bias. Their sums are `stride` vectors apart. Padding is dropped.
 __attribute__((noinline)) inline void write_results(const MatmulArguments& arguments, int strip, int first_row,
                                                     int rows, const Floats* sums, int stride) {

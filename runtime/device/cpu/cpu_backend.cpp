@@ -15,11 +15,6 @@
 namespace rudajit {
 namespace {
 
-using HostKernel = void (*)(const void* arguments, i64 task, void* scratch);
-
-// Prefetchers stay within a page, so workers whose scratch is pages apart do not take each other's lines.
-constexpr std::size_t worker_scratch_step = 4096;
-
 thread_local ScratchSlots own_scratch;
 
 HostKernel load_kernel(const Variant& variant) {
@@ -52,7 +47,7 @@ class CpuBackend final : public SynchronousBackend {
   void return_scratch(void* memory, Stream /*stream*/) noexcept override { own_scratch.give_back(memory); }
 
   void launch(const Launch& launch, const void* arguments, Stream stream) override {
-    const HostKernel kernel = kernels_.find_or_load(launch.variant, [&] { return load_kernel(launch.variant); });
+    const HostKernel kernel = host_entry_point(launch.variant);
     const int workers = launch.grid[0] > 1 ? cpu_threads() : 1;
     const std::size_t stride = round_up(static_cast<std::size_t>(launch.shared_bytes), worker_scratch_step);
     const Scratch scratch(*this, stride * workers, stream);
@@ -63,10 +58,14 @@ class CpuBackend final : public SynchronousBackend {
 
  private:
   Target target_;
-  VariantTable<HostKernel> kernels_;
 };
 
 }  // namespace
+
+HostKernel host_entry_point(const Variant& variant) {
+  static auto& kernels = *new VariantTable<HostKernel>;
+  return kernels.find_or_load(variant, [&] { return load_kernel(variant); });
+}
 
 std::unique_ptr<Backend> make_cpu_backend(const Target& target) {
   if (!cpu_runs(target.cpu)) {

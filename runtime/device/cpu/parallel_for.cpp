@@ -16,6 +16,7 @@ extern "C" {
 enum omp_pause_resource_t { omp_pause_soft = 1, omp_pause_hard = 2 };
 int omp_get_max_threads();
 int omp_get_num_procs();
+int omp_get_num_threads();
 int omp_get_thread_num();
 int omp_pause_resource_all(omp_pause_resource_t kind);
 }
@@ -47,17 +48,22 @@ int default_threads() {
   return count;
 }
 
+struct alignas(128) Queue {
+  std::atomic<std::int64_t> next{0};
+};
+
+/// `work(worker, team)`. Inside a caller's parallel region, the team may be smaller than was asked for.
 template <class Work>
 void on_every_worker(int workers, const Work& work) {
 #ifdef __SANITIZE_THREAD__
   // ThreadSanitizer cannot see libgomp's barriers.
   std::vector<std::jthread> threads;
-  for (int worker = 1; worker < workers; ++worker) threads.emplace_back(work, worker);
-  work(0);
+  for (int worker = 1; worker < workers; ++worker) threads.emplace_back(work, worker, workers);
+  work(0, workers);
 #else
   // The whole team even for few tasks: libgomp ends the threads that a smaller one leaves out.
 #pragma omp parallel num_threads(workers)
-  work(omp_get_thread_num());
+  work(omp_get_thread_num(), omp_get_num_threads());
 #endif
 }
 
@@ -83,11 +89,36 @@ void parallel_for(std::int64_t count, int workers, Task task, const void* contex
     for (std::int64_t index = 0; index < count; ++index) task(context, index, 0);
     return;
   }
-  struct alignas(64) {
-    std::atomic<std::int64_t> next{0};
-  } queue;
-  on_every_worker(workers, [&queue, count, task, context](int worker) {
+  Queue queue;
+  on_every_worker(workers, [&queue, count, task, context](int worker, int /*team*/) {
     for (std::int64_t index = queue.next++; index < count; index = queue.next++) task(context, index, worker);
+  });
+}
+
+void parallel_for(Shares shares, int workers, Task task, const void* context) {
+  if (shares.count == 1) {
+    parallel_for(std::int64_t{shares.tasks_each}, 1, task, context);
+    return;
+  }
+  thread_local std::vector<Queue> own_queues;
+  if (std::ssize(own_queues) < shares.count) own_queues = std::vector<Queue>(shares.count);
+  Queue* queues = own_queues.data();
+  for (int share = 0; share < shares.count; ++share) queues[share].next.store(0, std::memory_order_relaxed);
+
+  on_every_worker(workers, [=](int worker, int team) {
+    const auto work_on = [&](std::int64_t share, int end) {
+      std::atomic<std::int64_t>& next = queues[share].next;
+      while (next.load(std::memory_order_relaxed) < end) {
+        if (const std::int64_t index = next++; index < shares.tasks_each) {
+          task(context, share * shares.tasks_each + index, worker);
+        }
+      }
+    };
+    for (int share = worker; share < shares.count; share += team) work_on(share, shares.tasks_each);
+    if (worker >= shares.count || shares.unshared >= shares.tasks_each) return;
+    for (int step = 1; step < shares.count; ++step) {
+      work_on((worker + step) % shares.count, shares.tasks_each - shares.unshared);
+    }
   });
 }
 

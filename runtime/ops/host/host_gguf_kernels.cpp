@@ -3,7 +3,9 @@
 #include <array>
 
 #include "runtime/ops/gguf_kernels.hpp"
-#include "runtime/ops/host/plan.hpp"
+#include "runtime/ops/host/geometry.hpp"
+#include "runtime/ops/host/matmul_plan.hpp"
+#include "runtime/ops/host/run_matmul.hpp"
 #include "runtime/ops/host/templates.hpp"
 
 namespace rudajit::host {
@@ -20,15 +22,6 @@ Variant dequantize_variant(Format format, const Target& target) {
 PackedMatrix matrix_of(const PackedWeight& weight, i64 index) {
   PackedMatrix matrix = packed_matrix(weight.extent, weight.device.backend().target());
   matrix.data = weight.matrix(index);
-  return matrix;
-}
-
-Matrix from_row(Matrix matrix, i64 row) {
-  if (matrix.element == Element::float32) {
-    matrix.data = matrix.at<types::float32>(row, 0);
-  } else {
-    matrix.data = matrix.at<types::float16>(row, 0);
-  }
   return matrix;
 }
 
@@ -70,28 +63,7 @@ class HostGgufKernels final : public GgufKernels {
                    &arguments, stream);
   }
 
-  void matmul(const MatmulCall& call) const override {
-    Backend& backend = call.weight.device.backend();
-    const WeightExtent& extent = call.weight.extent;
-    const MatmulChoices choices = MatmulChoices::defaults(extent.format, call.precision, backend.target());
-    const i64 slab_rows = round_up(divide_up(call.rows, divide_up(call.rows, max_slab_rows)), choices.tile_rows);
-    for (i64 first = 0; first < call.rows; first += slab_rows) {
-      const int rows = static_cast<int>(std::min(slab_rows, call.rows - first));
-      MatmulPlan plan = plan_matmul(extent, rows, call.precision, backend.target(), choices, backend.capacity());
-      const Scratch records(backend, plan.record_bytes, call.stream);
-
-      plan.prepare_arguments.x = from_row(call.x, first);
-      plan.prepare_arguments.records = records.data();
-      backend.launch(plan.prepare, &plan.prepare_arguments, call.stream);
-
-      MatmulArguments& arguments = plan.multiply_arguments;
-      arguments.weight.data = call.weight.matrix(0);
-      arguments.records = records.data();
-      arguments.out = from_row(call.out, first);
-      arguments.bias = call.bias;
-      backend.launch(plan.multiply, &arguments, call.stream);
-    }
-  }
+  void matmul(const MatmulCall& call) const override { run_matmul(call); }
 
   void add_pack_variants(const WeightExtent& extent, bool big_endian, const Target& target,
                          std::vector<Variant>& variants) const override {
@@ -103,14 +75,27 @@ class HostGgufKernels final : public GgufKernels {
     variants.push_back(dequantize_variant(extent.format, target));
   }
 
-  void add_matmul_variants(const WeightExtent& extent, DType /*dtype*/, Precision precision, const Target& target,
+  void add_matmul_variants(const WeightExtent& extent, DType dtype, Precision precision, const Target& target,
                            std::vector<Variant>& variants) const override {
-    const MatmulChoices choices = MatmulChoices::defaults(extent.format, precision, target);
-    for (int rows = 1; rows <= choices.direct_rows + 1; ++rows) {
-      const MatmulPlan plan = plan_matmul(extent, rows, precision, target, choices, {});
-      for (const Variant& variant : {plan.prepare.variant, plan.multiply.variant}) {
-        if (std::ranges::find(variants, variant) == variants.end()) variants.push_back(variant);
-      }
+    for (i64 rows = 1; rows <= many_rows; ++rows) {
+      const MatmulProblem problem{extent, rows, dtype, precision, target};
+      add_chosen_variants(problem, default_choices(problem).values(), variants);
+    }
+  }
+
+  [[nodiscard]] std::span<const std::string_view> choice_names() const override { return MatmulChoices::names; }
+
+  [[nodiscard]] std::vector<PlanChoices> matmul_choices(const MatmulProblem& problem) const override {
+    std::vector<PlanChoices> all;
+    for (const MatmulChoices& choices : other_choices(problem)) all.push_back(choices.values());
+    return all;
+  }
+
+  void add_chosen_variants(const MatmulProblem& problem, const PlanChoices& choices,
+                           std::vector<Variant>& variants) const override {
+    const MatmulKernels kernels = plan_kernels(problem, MatmulChoices::from(choices));
+    for (const Variant& variant : {kernels.prepare, kernels.multiply}) {
+      if (std::ranges::find(variants, variant) == variants.end()) variants.push_back(variant);
     }
   }
 };

@@ -1,0 +1,17 @@
+// What planning knows of a CPU level's vectors, and of the packed weights that follow from them.
+#pragma once
+
+#include "host/arguments.hpp"
+#include "runtime/ops/gguf_kernels.hpp"
+
+namespace rudajit::host {
+
+int vector_bytes_of(const Target& target);
+
+/// The weight, with no memory yet.
+PackedMatrix packed_matrix(const WeightExtent& extent, const Target& target);
+
+/// How many tasks to make of `bytes` of memory traffic, which falls into `pieces`.
+int streaming_tasks(i64 bytes, i64 pieces, Capacity capacity);
+
+}  // namespace rudajit::host

@@ -1,0 +1,70 @@
+#include "runtime/ops/host/matmul_choices.hpp"
+
+#include <fmt/format.h>
+
+#include <bit>
+
+#include "rudajit/error.hpp"
+#include "runtime/format_layout.hpp"
+
+namespace rudajit::host {
+namespace {
+
+// A page ahead covers the memory's latency at any rate that one core reaches.
+constexpr int default_prefetch_bytes = 4096;
+constexpr int most_prefetch_bytes = 65536;
+
+bool has_16_registers(const Target& target) {
+  return target.cpu == CpuLevel::x86_64 || target.cpu == CpuLevel::x86_64_v3;
+}
+
+int most_direct_rows(const Target& target) { return has_16_registers(target) ? 4 : 8; }
+
+MatmulChoices direct(i64 rows, int prefetch_bytes) {
+  return {.rows = static_cast<int>(std::bit_ceil(static_cast<u64>(rows))), .prefetch_bytes = prefetch_bytes};
+}
+
+/// Tiles whose sums fill the registers, the default first. A tile of bytes keeps two sums for each output.
+std::array<MatmulChoices, 3> panels(const MatmulProblem& problem) {
+  if (has_16_registers(problem.target)) {
+    if (rounds_activations(problem)) return {{{2, 4}, {3, 3}, {2, 3}}};
+    return {{{2, 6}, {3, 4}, {2, 4}}};
+  }
+  if (rounds_activations(problem)) return {{{3, 4}, {2, 6}, {4, 3}}};
+  return {{{3, 8}, {4, 6}, {4, 4}}};
+}
+
+}  // namespace
+
+MatmulChoices MatmulChoices::from(const PlanChoices& values) {
+  const MatmulChoices choices{values[0], values[1], values[2]};
+  if (choices.prefetch_bytes < 0 || choices.prefetch_bytes > most_prefetch_bytes) {
+    throw ArgumentError(
+        fmt::format("prefetch_bytes is {}; it must be from 0 to {}", choices.prefetch_bytes, most_prefetch_bytes));
+  }
+  return choices;
+}
+
+bool rounds_activations(const MatmulProblem& problem) {
+  return problem.precision == Precision::fast && layout_of(problem.extent.format).family != Family::floats;
+}
+
+MatmulChoices default_choices(const MatmulProblem& problem) {
+  if (problem.rows <= most_direct_rows(problem.target)) return direct(problem.rows, default_prefetch_bytes);
+  return panels(problem).front();
+}
+
+std::vector<MatmulChoices> other_choices(const MatmulProblem& problem) {
+  std::vector<MatmulChoices> choices;
+  if (problem.rows <= 2 * most_direct_rows(problem.target)) {
+    const i64 rows = std::min<i64>(problem.rows, most_direct_rows(problem.target));
+    for (const int bytes : {1024, default_prefetch_bytes, 8192}) choices.push_back(direct(rows, bytes));
+  }
+  if (problem.rows >= most_direct_rows(problem.target)) {
+    for (const MatmulChoices& panel : panels(problem)) choices.push_back(panel);
+  }
+  std::erase(choices, default_choices(problem));
+  return choices;
+}
+
+}  // namespace rudajit::host

@@ -1,0 +1,34 @@
+// What is worth tuning in a matmul on the CPU. Any values within the templates' ranges give right results.
+#pragma once
+
+#include <array>
+#include <string_view>
+#include <vector>
+
+#include "runtime/ops/gguf_kernels.hpp"
+
+namespace rudajit::host {
+
+struct MatmulChoices {
+  static constexpr std::array<std::string_view, 3> names{"strips", "rows", "prefetch_bytes"};
+  /// Throws ArgumentError for values that no kernel takes.
+  static MatmulChoices from(const PlanChoices& values);
+  [[nodiscard]] PlanChoices values() const { return {strips, rows, prefetch_bytes}; }
+  [[nodiscard]] bool direct() const { return strips == 0; }
+  bool operator==(const MatmulChoices&) const = default;
+
+  int strips = 0;          ///< of a panel; 0 for the direct kernel
+  int rows = 1;            ///< of a tile
+  int prefetch_bytes = 0;  ///< how far ahead the direct kernel fetches weights
+};
+
+/// Whether activations become bytes. Plain weights have no 8-bit form, so for them `fast` is `exact`.
+bool rounds_activations(const MatmulProblem& problem);
+
+/// From this many rows on, the default choices stay the same.
+inline constexpr int many_rows = 9;
+
+MatmulChoices default_choices(const MatmulProblem& problem);
+std::vector<MatmulChoices> other_choices(const MatmulProblem& problem);
+
+}  // namespace rudajit::host

@@ -1,0 +1,107 @@
+#include "runtime/ops/host/matmul_plan.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "common/format_table.hpp"
+#include "runtime/format_layout.hpp"
+#include "runtime/ops/host/geometry.hpp"
+#include "runtime/ops/host/templates.hpp"
+
+namespace rudajit::host {
+namespace {
+
+constexpr i64 most_slab_rows = 512;
+
+// Rough costs in cycles, for one chunk. Only their proportions matter.
+constexpr double byte_product_cost = 40;    // of a strip and a row
+constexpr double float_product_cost = 140;  // likewise
+constexpr double decode_cost = 300;         // of a strip, with its share of the memory's time
+constexpr double prepare_cost = 150;        // of a row
+constexpr double fetch_cost = 80;           // of a row that another core prepared
+// And for one call.
+constexpr double barrier_cost = 6000;
+constexpr double least_task_cost = 8000;
+constexpr double most_tasks_each = 32;
+
+template <class F>
+constexpr LevelRange range_if_quantized() {
+  if constexpr (F::layout.family == Family::floats) {
+    return {};
+  } else {
+    return level_range<F>();
+  }
+}
+
+#define RJ_RANGE(NAME) range_if_quantized<formats::NAME>(),
+constexpr std::array level_ranges{RJ_FORMATS(RJ_RANGE)};
+
+}  // namespace
+
+MatmulKernels plan_kernels(const MatmulProblem& problem, const MatmulChoices& choices) {
+  const Target& target = problem.target;
+  const Layout& layout = layout_of(problem.extent.format);
+  const int format = problem.extent.format.index();
+  const ByteScheme bytes(layout, level_ranges[format], target.cpu == CpuLevel::x86_64_v4_vnni, !choices.direct());
+  const Record record = rounds_activations(problem) ? bytes.record : float_record(layout);
+  const int rounded = record.rounded ? 1 : 0;
+  return {.prepare = {templates().prepare, target, {rounded, record.group}},
+          .multiply = choices.direct()
+                          ? Variant(templates().matmul_direct, target, {format, rounded, choices.rows})
+                          : Variant(templates().matmul_panel, target, {format, rounded, choices.strips, choices.rows}),
+          .record = record,
+          .sum_factor = -bytes.offset};
+}
+
+i64 slab_rows(const MatmulProblem& problem, const MatmulChoices& choices) {
+  if (choices.direct()) return choices.rows;
+  return round_up(divide_up(problem.rows, divide_up(problem.rows, most_slab_rows)), choices.rows);
+}
+
+MatmulSplit plan_split(const MatmulProblem& slab, const MatmulChoices& choices, const Record& record,
+                       Capacity capacity) {
+  const PackedMatrix weight = packed_matrix(slab.extent, slab.target);
+  const double chunks = static_cast<double>(weight.width) / chunk_values;
+  const int panel_strips = std::max(choices.strips, 1);
+  const int panels = divide_up(weight.strips, panel_strips);
+  const int tiles = divide_up(static_cast<int>(slab.rows), choices.rows);
+  const auto panel_cost = [&](int rows) {
+    return chunks * panel_strips * (decode_cost + rows * (record.rounded ? byte_product_cost : float_product_cost));
+  };
+  const int threads = static_cast<int>(
+      std::clamp<double>(panels * panel_cost(tiles * choices.rows) / least_task_cost, 1, capacity.processors));
+
+  // More bands mean less to prepare for each worker, and more to decode.
+  MatmulSplit best;
+  double least_cost = std::numeric_limits<double>::infinity();
+  for (int most_bands = 1; most_bands <= std::min(threads, tiles); ++most_bands) {
+    const int rows = divide_up(tiles, most_bands) * choices.rows;
+    const int bands = divide_up(tiles * choices.rows, rows);
+    const int band_shares = std::min(threads / bands, panels);
+    const int share_panels = divide_up(panels, band_shares);
+    const double alone = chunks * rows * prepare_cost;
+    const double together = alone / band_shares + chunks * rows * fetch_cost + barrier_cost;
+    const double products = share_panels * panel_cost(rows);
+    if (products + std::min(alone, together) >= least_cost) continue;
+    least_cost = products + std::min(alone, together);
+
+    const int tasks = static_cast<int>(
+        std::clamp<double>(std::min(products / least_task_cost, most_tasks_each), 1, panels / band_shares));
+    // Helping with another band starts with preparing it.
+    const double entry_cost = bands > 1 && alone <= together ? alone : 0;
+    best = {.bands = bands,
+            .band_rows = rows,
+            .shares = {.count = bands * band_shares,
+                       .tasks_each = tasks,
+                       .unshared = tasks == 1 ? 1 : static_cast<int>(std::ceil(entry_cost * tasks / products))},
+            .private_records = alone <= together};
+  }
+  best.band_record_bytes = round_up(static_cast<std::size_t>(weight.chunks()) * best.band_rows * record.bytes(), 64);
+  best.kernel_scratch_bytes = static_cast<std::size_t>(panel_strip_vectors(record.rounded) + best.band_rows) *
+                              choices.strips * vector_bytes_of(slab.target);
+  return best;
+}
+
+}  // namespace rudajit::host
