@@ -103,13 +103,13 @@ class Benchmark {
     const support::BlockMatrix w{.blocks = blocks, .format = format, .n = shape.n, .k = shape.k};
     const Expected expected(x, w, options_.rows);
 
-    const Batch widest = plan_batch(options_.rig, w, x.dtype(), options_.rows.front());
-    const std::vector<Weight> copies = pack_copies(w, widest, device_);
+    const Batch widest = timing::plan_batch(options_.rig, w, x.dtype(), options_.rows.front());
+    const std::vector<Weight> copies = timing::pack_copies(w, widest, device_);
     bool ggml_has_format = false;
     with_ggml([&] { ggml_has_format = ggml_->set_weight(w, widest.copies); });
 
     for (const std::int64_t rows : options_.rows) {
-      const Batch batch = plan_batch(options_.rig, w, x.dtype(), rows);
+      const Batch batch = timing::plan_batch(options_.rig, w, x.dtype(), rows);
       std::vector<Cell> cells;
       cells.reserve(options_.precisions.size());  // contenders point into them
       std::vector<Contender> contenders;
@@ -119,15 +119,16 @@ class Benchmark {
           return operands.contender(batch, expected, copies, {.precision = precision, .plan = &plan.choices});
         };
         if (options_.plans) {
-          const Contest& contest = cell.contest.emplace(hold_contest(
-              matmul_plans(copies[0], rows, x.dtype(), precision), enter, allowed_error(shape, precision, x.dtype())));
+          const timing::Contest& contest =
+              cell.contest.emplace(timing::hold_contest(matmul_plans(copies[0], rows, x.dtype(), precision), enter,
+                                                        timing::allowed_error(shape, precision, x.dtype())));
           contenders.push_back(enter(contest.best()));
         } else {
           contenders.push_back(operands.contender(batch, expected, copies, {.precision = precision}));
         }
       }
       if (ggml_has_format) with_ggml([&] { contenders.push_back(ggml_->contender(batch, expected)); });
-      record(cells, race(contenders, options_.rounds));
+      record(cells, timing::race(contenders, options_.rounds));
     }
   }
 
@@ -138,13 +139,13 @@ class Benchmark {
               .rows = rows,
               .precision = precision,
               .dtype = dtype,
-              .bytes = bytes_of_call(w, dtype, rows),
-              .operations = operations_of_call({w.n, w.k}, rows),
+              .bytes = timing::bytes_of_call(w, dtype, rows),
+              .operations = timing::operations_of_call({w.n, w.k}, rows),
               .peak_rate = precision == Precision::fast ? results_.limits.int8_rate : results_.limits.f32_rate};
     if (!cublas_.empty()) {
       const std::int64_t busy_rows = std::max(rows, arithmetic_bound_rows);
       cell.cublas = cublas_.at(rows);
-      cell.peak_rate = operations_of_call(cell.shape, busy_rows) / cublas_.at(busy_rows).seconds;
+      cell.peak_rate = timing::operations_of_call(cell.shape, busy_rows) / cublas_.at(busy_rows).seconds;
     }
     return cell;
   }

@@ -67,12 +67,12 @@ std::map<std::int64_t, Figure> measure_cublas(const Device& device, const Option
   std::map<std::int64_t, Figure> figures;
   for (const std::int64_t rows : row_counts) {
     if (figures.contains(rows)) continue;
-    const Batch batch = plan_batch(options.rig, w, DType::bfloat16, rows);
+    const Batch batch = timing::plan_batch(options.rig, w, DType::bfloat16, rows);
     while (std::ssize(copies) < batch.copies) copies.push_back(support::to_device(device, blocks));
     const Contender contender = operands.contender(batch, expected, [&](int index, Stream stream) {
       cublas.multiply(operands.x(rows), copies[index % batch.copies].get(), operands.out(rows), stream);
     });
-    figures[rows] = race({contender}, options.rounds).front();
+    figures[rows] = timing::race({contender}, options.rounds).front();
   }
   return figures;
 }

@@ -131,7 +131,7 @@ Contender GgmlPeer::contender(const Batch& batch, const Expected& expected) cons
   // ggml-cuda runs a new graph eagerly, records it the second time, and replays it from then on.
   if (gpu_) static_cast<void>(seconds_of(graph, 2));
   const std::size_t row_bytes = out_->nb[1];
-  const std::vector<std::byte> poisoned_row(row_bytes, poison);
+  const std::vector<std::byte> poisoned_row(row_bytes, timing::poison);
   for (const std::int64_t row : expected.rows_below(batch.rows)) {
     ggml_backend_tensor_set(out_, poisoned_row.data(), row * row_bytes, row_bytes);
   }

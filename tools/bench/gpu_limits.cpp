@@ -44,7 +44,7 @@ Limits measure_gpu_limits(const Device& device, const Options& options) {
       call(driver, "cuLaunchKernel", kernel, 1U, 1U, 1U, 1U, 1U, 1U, 0U, stream.handle, none, none);
     }
   };
-  const std::vector<Figure> figures = race(
+  const std::vector<Figure> figures = timing::race(
       {{.seconds_per_call = seconds_per_copy}, {.seconds_per_call = [&] { return device.time(launch) / launches; }}},
       options.rounds);
   return {.memory_rate = 2 * static_cast<double>(copy_bytes) / figures[0].seconds,

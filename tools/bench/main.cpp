@@ -7,18 +7,25 @@
 #include "tools/bench/benchmark.hpp"
 #include "tools/bench/report.hpp"
 
-int main(int argc, char** argv) try {
-  using namespace rudajit::bench;
+namespace rudajit::bench {
+namespace {
+
+int run(int argc, char** argv) {
   const std::variant<Options, int> parsed = parse_options(argc, argv);
   if (const int* status = std::get_if<int>(&parsed)) return *status;
   const auto& options = std::get<Options>(parsed);
-  rudajit::set_cpu_threads(options.threads);
+  set_cpu_threads(options.threads);
 
   const Results results = run_benchmark(options);
   print_summary(options, results);
   if (!options.json_path.empty()) write_json(options, results);
   return results.failures.empty() && std::ranges::all_of(results.cells, &Cell::is_right) ? 0 : 1;
-} catch (const std::exception& error) {
+}
+
+}  // namespace
+}  // namespace rudajit::bench
+
+int main(int argc, char** argv) try { return rudajit::bench::run(argc, argv); } catch (const std::exception& error) {
   std::fprintf(stderr, "rudajit-bench: %s\n", error.what());
   return dynamic_cast<const rudajit::ArgumentError*>(&error) != nullptr ? 2 : 1;
 }

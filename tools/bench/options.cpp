@@ -39,7 +39,7 @@ Lists default_lists(Hardware hardware) {
 }
 
 template <class List>
-const List& given_or(const List& given, const List& fallback) {
+List given_or(const List& given, const List& fallback) {
   return given.empty() ? fallback : given;
 }
 

@@ -12,7 +12,15 @@
 
 namespace rudajit::bench {
 
-using namespace timing;  // NOLINT(google-build-using-namespace): the benchmark is built on all of it
+using timing::Activations;
+using timing::Batch;
+using timing::Contender;
+using timing::DeviceOperands;
+using timing::Expected;
+using timing::Figure;
+using timing::Hardware;
+using timing::Rig;
+using timing::Shape;
 
 struct Options {
   std::string device = "cpu";

@@ -14,7 +14,7 @@ std::optional<double> seconds_if_right(const std::optional<Figure>& peer) {
 
 }  // namespace
 
-bool Cell::is_right() const { return ours.error <= allowed_error(shape, precision, dtype); }
+bool Cell::is_right() const { return ours.error <= timing::allowed_error(shape, precision, dtype); }
 
 std::optional<double> Cell::ggml_seconds() const { return seconds_if_right(ggml); }
 
