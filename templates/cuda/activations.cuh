@@ -6,7 +6,7 @@
 
 namespace rudajit::cuda {
 
-/// Calls `body(read, unroll)`, where `read(row, column)` gives Words<Count> of operands, with zeros past x's edges.
+/// Calls `body(read, unroll)`, where `read(row, column, wanted)` gives Words<Count> of operands, or zeros past x's edges.
 /// The choice of reader is made once, out here, so that the loop in `body` can have several loads in flight.
 template <class Operand, int Count, class Body>
 RJ_FN void with_activations(const MatmulOperands& operands, const Body& body) {
@@ -35,11 +35,11 @@ RJ_FN void with_activations(const MatmulOperands& operands, const Body& body) {
 
   if (vectors_of(Operand::element, sizeof(typename Operand::Storage))) {
     body(
-        [&](int row, int column) {
+        [&](int row, int column, bool wanted) {
           const auto* from = static_cast<const typename Operand::Storage*>(x.data) + row * x.row_stride + column;
-          return inside(row, column) ? *reinterpret_cast<const Words<Count>*>(from) : Words<Count>{};
+          return wanted && inside(row, column) ? *reinterpret_cast<const Words<Count>*>(from) : Words<Count>{};
         },
-        Constant<4>{});
+        Constant<8>{});
     return;
   }
   if constexpr (same_type<Operand, types::bfloat16>) {
@@ -48,18 +48,18 @@ RJ_FN void with_activations(const MatmulOperands& operands, const Body& body) {
         float value[values];
       };
       body(
-          [&](int row, int column) {
+          [&](int row, int column, bool wanted) {
             const float* from = static_cast<const float*>(x.data) + row * x.row_stride + column;
-            const Floats floats = inside(row, column) ? *reinterpret_cast<const Floats*>(from) : Floats{};
+            const Floats floats = wanted && inside(row, column) ? *reinterpret_cast<const Floats*>(from) : Floats{};
             return convert([&](int i) { return floats.value[i]; });
           },
-          Constant<2>{});
+          Constant<4>{});
       return;
     }
   }
   body(
-      [&](int row, int column) {
-        return convert([&](int i) { return inside(row, column + i) ? x.load(row, column + i) : 0.0F; });
+      [&](int row, int column, bool wanted) {
+        return convert([&](int i) { return wanted && inside(row, column + i) ? x.load(row, column + i) : 0.0F; });
       },
       Constant<1>{});
 }

@@ -39,29 +39,16 @@ struct MatmulOperands {
   [[nodiscard]] RJ_FN float bias_at(int column) const { return bias.data == nullptr ? 0.0F : bias.load(0, column); }
 };
 
-/// The tiles of one block of matmul_stream, which bounds its partial sums.
-inline constexpr int max_stream_tiles = 16;
+/// The warps of matmul_stream that only load x.
+inline constexpr int loading_warps = 4;
 
+/// Its shared memory holds the codebook, each warp's queue, and two buffers for a panel or for all warps' sums.
 struct StreamArguments {
   MatmulOperands operands;
   int block_tiles;
-  int longer_blocks;   ///< the first this many take one tile more
-  int panel_steps;     ///< of x that shared memory holds at a time
-  int prefetch_steps;  ///< that each warp asks L2 for, ahead of its loads
-};
-
-/// Shared memory of matmul_stream, in this order.
-struct StreamShared {
-  int codebook_bytes;
-  int partial_bytes;
-  int total_bytes;
-  int step_bytes;  ///< of x, per step of the panel
-
-  RJ_FN constexpr StreamShared(const StepLayout& step, int rows, int warps, int operand_bytes)
-      : codebook_bytes(step.codebook_bytes),
-        partial_bytes((max_stream_tiles + warps) * tile_rows * rows * 4),
-        total_bytes(max_stream_tiles * tile_rows * rows * 4),
-        step_bytes(step_columns * rows * operand_bytes) {}
+  int slices;       ///< warps per tile
+  int panel_steps;  ///< a multiple of `slices`
+  int panel_bytes;  ///< of each buffer
 };
 
 /// How matmul_tiles shares out its work. A patch is `block_columns` weight rows by `block_rows` rows of x. The first
@@ -106,17 +93,14 @@ struct TilesArguments {
   u8* arranged;  ///< x as arrange.cuh leaves it
   float* partials;
   int stages;
-  int prefetch_steps;
 };
 
 inline constexpr int helper_threads = 256;  ///< of `arrange` and `reduce`
 inline constexpr int max_stages = 8;
 
-/// Shared memory of matmul_tiles: the stages of x, the codebook, and two barriers per stage.
+/// The shared memory of matmul_tiles holds the stages of x, their barriers, the codebook, and each warp's queue.
 RJ_FN constexpr int stage_bytes(int block_rows) { return block_rows * step_columns * 2; }
-RJ_FN constexpr int tiles_shared_bytes(const StepLayout& step, int block_rows, int stages) {
-  return stages * stage_bytes(block_rows) + step.codebook_bytes + 2 * max_stages * 8;
-}
+inline constexpr int barrier_bytes = 2 * max_stages * 8;
 
 /// Registers change hands by the warpgroup, so where the sums need that, the one copying warp brings three idle ones.
 RJ_FN constexpr int copying_warps(int block_rows) { return block_rows >= 128 ? 4 : 1; }

@@ -150,6 +150,7 @@ struct Decoder<Format, true> {
 
   const Words<4>* pieces;
 
+  static RJ_FN void load_codebook(u8* /*codebook*/, int /*threads*/) {}
   RJ_FN void load(const u8* step, int lane) { pieces = reinterpret_cast<const Words<4>*>(step) + lane; }
 
   template <int Row, int Octet>
@@ -179,7 +180,7 @@ struct Decoder<Format, true> {
 
  private:
   [[nodiscard]] RJ_FN Words<4> piece_at(int value) const {
-    return ptx::load_once(pieces + value * format.code_bits / 128 * warp_size);
+    return pieces[value * format.code_bits / 128 * warp_size];
   }
 };
 

@@ -36,7 +36,7 @@ struct Dequantize {
 
   static RJ_FN void run(const Arguments& arguments) {
     u8* codebook = ptx::shared_memory();
-    load_codebook<Format>(codebook, threads);
+    Decoder<Format>::load_codebook(codebook, threads);
     ptx::sync_block();
 
     const int steps = arguments.weight.steps();

@@ -1,11 +1,12 @@
 // Matmul for many rows of x, on the tensor cores (sm_80 on).
 //
-// The weights are the first operand: each warp reads its own tiles straight to registers and decodes them there, once
-// for all `Rows` rows of x. Only x passes through shared memory, where one more warp copies it. Blocks stay for as
+// The weights are the first operand: each warp reads its own tiles and decodes them in registers, once for all
+// `Rows` rows of x. One more warp copies x to shared memory. Blocks stay for as
 // many patches as the schedule gives them.
 #pragma once
 
 #include "cuda/patch_sums.cuh"
+#include "cuda/weight_queue.cuh"
 
 namespace rudajit::cuda {
 
@@ -37,7 +38,7 @@ RJ_FN void for_each_part(const TilesArguments& arguments, const Body& body) {
   }
 }
 
-template <class Format, class Half, class Result, int Rows, bool Rough, int Warps, int Tiles, int BlocksPerSm>
+template <class Format, class Half, class Result, int Rows, bool Rough, int Warps, int Tiles, int Depth>
 struct MatmulTiles {
   static_assert(RJ_SM >= 80 && sizeof(typename Half::Storage) == 2, "needs sm_80, and f16 or bf16 operands");
   static_assert((Rows & (Rows - 1)) == 0, "rows must be a power of two");
@@ -45,9 +46,10 @@ struct MatmulTiles {
   using Arguments = TilesArguments;
   using Step = Decoder<Format>;
   using Sums = PatchSums<Format, Half, Rough, Rows, Tiles>;
-  using Ring = typename Sums::Ring;
+  using Queue = WeightQueue<Format, Depth, Tiles>;
+ using Ring = typename Sums::Ring;
   static constexpr int threads = (Warps + copying_warps(Rows)) * warp_size;
-  static constexpr int blocks_per_sm = BlocksPerSm;
+  static constexpr int blocks_per_sm = 1;
   static constexpr int block_columns = Warps * Tiles * tile_rows;
 
   /// Stores one tile's sums. `to` is the place of the lane's first, and `rows` counts from that one's row.
@@ -102,8 +104,8 @@ struct MatmulTiles {
     });
   }
 
-  static RJ_FN void multiply(const Arguments& arguments, Ring& ring, const u8* codebook, int warp, int lane) {
-    constexpr int step_bytes = Step::layout.bytes;
+  static RJ_FN void multiply(const Arguments& arguments, Ring& ring, u8* codebook, int warp, int lane) {
+ u8* own_queue = codebook + Step::layout.codebook_bytes + warp * Queue::shared_bytes;
     const MatmulOperands& operands = arguments.operands;
     for_each_part(arguments, [&](Schedule::Patch patch, int first, int steps, float* slot) {
       const int first_tile = (patch.column_block * Warps + warp) * Tiles;
@@ -112,33 +114,15 @@ struct MatmulTiles {
       for (int tile = 0; tile < Tiles; ++tile) {
         // A tile past the edge repeats the last one, and its sums are dropped.
         const i64 index = lesser(first_tile + tile, operands.weight.tiles() - 1);
-        weights[tile] = operands.weight.data + (index * arguments.schedule.steps + first) * step_bytes;
-        ptx::prefetch_range(weights[tile], lesser(arguments.prefetch_steps, steps) * step_bytes, lane);
+        weights[tile] = operands.weight.data + (index * arguments.schedule.steps + first) * Queue::step_bytes;
       }
-      int left = steps;
-      const auto load = [&](Step(&to)[Tiles]) {
-        RJ_UNROLL
-        for (int tile = 0; tile < Tiles; ++tile) {
-          to[tile].load(weights[tile], lane);
-          if (left > arguments.prefetch_steps) {
-            ptx::prefetch_range(weights[tile] + arguments.prefetch_steps * step_bytes, step_bytes, lane);
-          }
-          if (left > 1) weights[tile] += step_bytes;  // a load with a condition would keep its old registers alive
-        }
-        --left;
-      };
-
+      Queue queue(weights, steps, 1, own_queue, lane);
       Sums sums{lane};
-      Step even[Tiles];
-      Step odd[Tiles];
-      load(even);
       RJ_LOOP
-      while (left >= 0) {
-        load(odd);
-        sums.add(even, codebook, ring);
-        if (left < 0) break;
-        load(even);
-        sums.add(odd, codebook, ring);
+      for (int left = steps; left > 0; --left) {
+        Step step[Tiles];
+        queue.pop(step);
+        sums.add(step, codebook, ring);
       }
       sums.finish(ring);
 
@@ -158,10 +142,12 @@ struct MatmulTiles {
   }
 
   static RJ_FN void run(const Arguments& arguments) {
-    u8* codebook = ptx::shared_memory() + arguments.stages * stage_bytes(Rows);
-    Ring ring{ptx::shared_memory(), reinterpret_cast<u64*>(codebook + Step::layout.codebook_bytes), arguments.stages};
+    u8* shared = ptx::shared_memory();
+ u8* barriers = shared + arguments.stages * stage_bytes(Rows);
+    u8* codebook = barriers + barrier_bytes;
+    Ring ring{shared, reinterpret_cast<u64*>(barriers), arguments.stages};
     ring.init(Warps);
-    load_codebook<Format>(codebook, threads);
+    Decoder<Format>::load_codebook(codebook, threads);
     ptx::sync_block();
 
     const int lane = static_cast<int>(threadIdx.x) % warp_size;
@@ -178,7 +164,7 @@ struct MatmulTiles {
   template <bool Multiplies>
   static RJ_FN void hand_over_registers() {
 #if RJ_SM == 90 && RJ_SM_SPECIFIC
-    constexpr int at_launch = 65536 / (threads * BlocksPerSm) / 8 * 8;
+    constexpr int at_launch = 65536 / threads / 8 * 8;
     constexpr int kept = 40;
     if constexpr (copying_warps(Rows) == 4 && Warps > 4 && Multiplies) {
       ptx::grow_registers<(at_launch + (at_launch - kept) * 4 / Warps) / 8 * 8>();

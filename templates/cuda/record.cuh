@@ -6,14 +6,13 @@
 
 namespace rudajit::cuda {
 
-/// A string of bits. It is loaded in pieces that stay apart until a field is read, so that a load never waits.
+/// A constant that stays in its register, where the compiler would set a plain one up again for each use.
+RJ_FN u32 kept(u32 constant) { return constant + threadIdx.y; }  // blocks have one axis
+
+/// A string of bits, loaded in the pieces of step_layout.hpp.
 template <int Bytes>
 struct BitString {
-  static constexpr int whole_words = Bytes / 4;
-
-  u32 words[greater(whole_words, 1)];
-  u32 last_two;
-  u32 last_one;
+  u32 words[divide_up(Bytes, 4)];
 
   /// `address(byte)` says where the piece that starts at that byte lies.
   template <int Start = 0, class Address>
@@ -21,24 +20,15 @@ struct BitString {
     constexpr int left = Bytes - Start;
     if constexpr (left >= 4) {
       constexpr int count = left >= 16 ? 4 : left / 8 + 1;
-      const auto piece = ptx::load_once(reinterpret_cast<const Words<count>*>(address(Constant<Start>{})));
+      const auto piece = *reinterpret_cast<const Words<count>*>(address(Constant<Start>{}));
       RJ_UNROLL
       for (int i = 0; i < count; ++i) words[Start / 4 + i] = piece.word[i];
       load<Start + 4 * count>(address);
-    } else {
-      if constexpr (left >= 2) last_two = ptx::load_once_narrow<2>(address(Constant<Start>{}));
-      if constexpr (left % 2 != 0) last_one = ptx::load_once_narrow<1>(address(Constant<Bytes - 1>{}));
-    }
-  }
-
-  template <int Index>
-  [[nodiscard]] RJ_FN u32 word() const {
-    if constexpr (Index < whole_words) {
-      return words[Index];
-    } else if constexpr (Bytes % 4 == 3) {
-      return last_two + (last_one << 16);
-    } else {
-      return Bytes % 4 == 2 ? last_two : last_one;
+    } else if constexpr (left > 0) {
+      u32 tail = 0;
+      if constexpr (left >= 2) tail = *reinterpret_cast<const u16*>(address(Constant<Start>{}));
+      if constexpr (left != 2) tail += u32{*address(Constant<Bytes - 1>{})} << 8 * (left - 1);
+      words[Start / 4] = tail;
     }
   }
 
@@ -48,9 +38,9 @@ struct BitString {
     constexpr int shift = Start % 32;
     constexpr u32 mask = static_cast<u32>((u64{1} << Width) - 1) << To;
     if constexpr (shift + Width > 32) {
-      return static_cast<u32>((u64{word<Start / 32 + 1>()} << 32 | word<Start / 32>()) >> (shift - To)) & mask;
+      return static_cast<u32>((u64{words[Start / 32 + 1]} << 32 | words[Start / 32]) >> (shift - To)) & mask;
     } else {
-      return move_bits<shift, To>(word<Start / 32>()) & mask;
+      return move_bits<shift, To>(words[Start / 32]) & mask;
     }
   }
 
@@ -71,25 +61,15 @@ struct BitString {
   }
 };
 
-/// Copies a grid's codebook to shared memory. A sync_block() must follow.
-template <class Format>
-RJ_FN void load_codebook(u8* codebook, int threads) {
-  constexpr int bytes = StepLayout(Format::layout).codebook_bytes;
-  if constexpr (bytes != 0) {
-    for (int i = static_cast<int>(threadIdx.x); i < bytes / 16; i += threads) {
-      reinterpret_cast<Words<4>*>(codebook)[i] = reinterpret_cast<const Words<4>*>(Format::codebook())[i];
-    }
-  }
-}
-
 /// Below, `Row` is 0 or 1, and an octet is 8 of the span's values.
 template <class Format>
 struct Record {
   static constexpr Layout format = Format::layout;
   static constexpr StepLayout layout{format};
   /// Levels come as unsigned bytes, with `bias` added. Most leave the top bit clear, which bf16 has a shortcut for.
-  static constexpr bool wide = level_range<Format>().most - level_range<Format>().least >= 128;
-  static constexpr int bias = wide ? 128 : -level_range<Format>().least;
+  static constexpr bool wide = level_range<Format>().most >= 64 || level_range<Format>().least < -64;
+  static constexpr bool looks_up = format.family == Family::table || format.family == Family::grid;
+ static constexpr int bias = wide ? 128 : 64 * looks_up + format.zero;
 
   BitString<layout.record_bytes> bits;
   BitString<layout.scale_entry_bytes> scales;
@@ -137,11 +117,20 @@ struct Record {
     } else if constexpr (format.family == Family::base3) {
       return {{trit_quad<8 * Row + 2 * Octet>(), trit_quad<8 * Row + 2 * Octet + 1>()}};
     } else if constexpr (format.family == Family::table) {
-      return lookup_16(bits.template word<Row * layout.row_words + Octet>());
-    } else if constexpr (format.code_bits == 4) {
-      return lookup_16(grid_codes<Row, Octet>(codebook));
+      return lookup_16(bits.words[Row * layout.row_words + Octet]);
+    } else if constexpr (format.entry_values == 4) { return {{grid_quad<Row, 2 * Octet>(codebook), grid_quad<Row, 2 * Octet + 1>(codebook)}};
     } else {
       return lookup_8<table_word(0), table_word(4)>(grid_codes<Row, Octet>(codebook));
+    }
+  }
+
+ /// Copies a grid's codebook to shared memory, a word per entry. A sync_block() must follow.
+  static RJ_FN void load_codebook(u8* codebook, int threads) {
+    if constexpr (format.family == Family::grid) {
+      for (int i = static_cast<int>(threadIdx.x); i < 1 << format.entry_bits; i += threads) {
+        const u32 digits = Format::codebook()[i];
+        reinterpret_cast<u32*>(codebook)[i] = format.entry_values == 8 ? digits : lookup_8<table_word(0), table_word(4)>(digits).word[0];
+      }
     }
   }
 
@@ -160,7 +149,7 @@ struct Record {
   template <int FirstWord, int Width, int Quad, int To>
   [[nodiscard]] RJ_FN u32 plane() const {
     constexpr int per_byte = 8 / Width;
-    return bits.template move_bits<Quad % per_byte * Width, To>(bits.template word<FirstWord + Quad / per_byte>());
+    return bits.template move_bits<Quad % per_byte * Width, To>(bits.words[FirstWord + Quad / per_byte]);
   }
 
   template <int Row, int Quad>
@@ -183,7 +172,7 @@ struct Record {
   template <int Quad>
   [[nodiscard]] RJ_FN u32 trit_quad() const {
     constexpr u32 low_bytes = 0x00ff00ffU;
-    const u32 packed = bits.template word<Quad / 5>();
+    const u32 packed = bits.words[Quad / 5];
     u32 even = (packed & low_bytes) * power_of_three(Quad % 5);
     u32 odd = ptx::permute(packed, 0, 0x4341) * power_of_three(Quad % 5);
     if constexpr (Quad / 5 == trit_words) {
@@ -193,22 +182,28 @@ struct Record {
     return ptx::permute((even & low_bytes) * 3, (odd & low_bytes) * 3, 0x7351);
   }
 
+  template <int Row, int Entry>
+  [[nodiscard]] RJ_FN u32 grid_entry(const u8* codebook) const {
+    constexpr int width = format.entry_bits;
+    return *reinterpret_cast<const u32*>(codebook + bits.template field<small_start<Row> + Entry * width, width, 2>());
+  }
+
+  /// load_codebook() has turned the entry into four levels above 0, so only their signs are left to do.
+  template <int Row, int Quad>
+  [[nodiscard]] RJ_FN u32 grid_quad(const u8* codebook) const {
+    static_assert(format.flip_span == 1 && !wide && level_of<Format>(8) == -level_of<Format>(0));
+    const u32 positive = grid_entry<Row, Quad>(codebook);
+    const u32 flipped = ptx::permute(bits.template move_bits<Quad, 7>(bits.words[Row]), 0, 0xba98);
+    return positive - 2 * (positive & flipped & (bias - 1) * 0x01010101U);
+  }
+
   template <int Row, int Octet>
   [[nodiscard]] RJ_FN u32 grid_codes(const u8* codebook) const {
-    constexpr int width = format.entry_bits;
-    u32 digits = 0;
-    if constexpr (format.entry_values == 8) {
-      digits =
-          *reinterpret_cast<const u32*>(codebook + bits.template field<small_start<Row> + Octet * width, width, 2>());
-    } else {
-      static_for<2>([&](auto half) {
-        const u32 offset = bits.template field<small_start<Row> + (2 * Octet + half) * width, width, 1>();
-        digits += u32{*reinterpret_cast<const u16*>(codebook + offset)} << 16 * half;
-      });
-    }
+    static_assert(format.code_bits == 3);
+    const u32 digits = grid_entry<Row, Octet>(codebook);
     constexpr int flip_bit = format.code_bits - 1;
     if constexpr (format.flip_span == 1) {
-      return digits | (bits.template move_bits<Octet, flip_bit>(bits.template word<Row>()) & 0x11111111U << flip_bit);
+      return digits | (bits.template move_bits<Octet, flip_bit>(bits.words[Row]) & 0x11111111U << flip_bit);
     } else {
       constexpr int start = small_start<Row> + layout.flips_start + 8 * Octet / format.flip_span;
       return digits + bits.template field<start, 1>() * (0x11111111U << flip_bit);
@@ -229,7 +224,7 @@ struct Record {
 
   template <u32 Low, u32 High>
   static RJ_FN Words<2> lookup_8(u32 codes) {
-    return {{ptx::permute(Low, High, codes), ptx::permute(Low, High, codes >> 16)}};
+    return {{ptx::permute(kept(Low), High, codes), ptx::permute(kept(Low), High, codes >> 16)}};
   }
 
   /// Looks in both halves of the table. The wrong half gives its byte's top bit eight times over; the upper half is

@@ -53,7 +53,7 @@ struct StepLayout {
 
   /// Affine codes are split into a low and a high plane, each of 1, 2, 4 or 8 bits and as many words. Byte i of a
   /// plane's word holds that plane of values i, i + 4, i + 8 and so on, so a shift and a mask give four values.
-  /// A table's word holds 8 nibbles. A grid has one word of signs: value 8o + i is bit 4i + o.
+  /// A table's word holds 8 nibbles. A grid has one word of signs: that of entry n's value i is bit i * entries + n.
   int row_words = 0;
   int low_bits = 0;
 
@@ -81,7 +81,7 @@ struct StepLayout {
       entries = span_values / format.entry_values;
       flips = format.flip_span == 1 ? 0 : span_values / format.flip_span;
       row_words = format.flip_span == 1 ? 1 : 0;
-      codebook_bytes = (format.entry_values / 2) << format.entry_bits;
+      codebook_bytes = 4 << format.entry_bits;
     } else if (format.family != Family::base3) {
       row_words = format.code_bits;
       for (low_bits = 8; low_bits > format.code_bits;) low_bits /= 2;

@@ -1,6 +1,6 @@
 // Three ways for a warp to multiply steps by a few rows of x.
 //
-// Each has add(step, codebook, x) and flush(slot), which moves the sums to slot[row of x][16 weight rows].
+// Each has add(step, codebook, x) and flush(slot), which writes the sums to slot[row of x][16 weight rows].
 // x is one step's activations in shared memory, as vectors of 16 bytes: [vector of the span][row][span].
 // add() is given it from the lane's first_vector() on.
 #pragma once
@@ -11,7 +11,7 @@ namespace rudajit::cuda {
 
 /// Adds up the four lanes that share two weight rows.
 template <int Rows>
-RJ_FN void flush_spans(float (&sums)[Rows][2], float* slot, int lane) {
+RJ_FN void flush_spans(const float (&sums)[Rows][2], float* slot, int lane) {
   RJ_UNROLL
   for (int row = 0; row < Rows; ++row) {
     // Each lane passes one of its two sums on, so two shuffles do for both.
@@ -19,7 +19,7 @@ RJ_FN void flush_spans(float (&sums)[Rows][2], float* slot, int lane) {
     float sum = (odd ? sums[row][1] : sums[row][0]) + ptx::shuffle_xor(odd ? sums[row][0] : sums[row][1], 1);
     sum += ptx::shuffle_xor(sum, 2);
     if (lane % 4 < 2) slot[row * tile_rows + lane / 4 * 2 + lane % 4] = sum;
-    sums[row][0] = sums[row][1] = 0;
+    
   }
 }
 
@@ -48,7 +48,7 @@ struct FloatSums {
     });
   }
 
-  RJ_FN void flush(float* slot) { flush_spans(sums, slot, lane); }
+  RJ_FN void flush(float* slot) const { flush_spans(sums, slot, lane); }
 };
 
 /// Tensor cores on scaled weights, 8 rows of x at a time.
@@ -73,12 +73,12 @@ struct WeightSums {
     });
   }
 
-  RJ_FN void flush(float* slot) {
+  RJ_FN void flush(float* slot) const {
     RJ_UNROLL
     for (int i = 0; i < 4 * batches; ++i) {
       const int row = i / 4 * 8 + lane % 4 * 2 + i % 2;
       if (row < Rows) slot[row * tile_rows + lane / 4 * 2 + i / 2 % 2] = sums[i / 4][i % 4];
-      sums[i / 4][i % 4] = 0;
+      
     }
   }
 };
@@ -150,7 +150,7 @@ struct LevelSums {
     static_for<groups>([&](auto group) { add_group<group>(step, codebook, x); });
   }
 
-  RJ_FN void flush(float* slot) { flush_spans(sums, slot, lane); }
+  RJ_FN void flush(float* slot) const { flush_spans(sums, slot, lane); }
 };
 
 }  // namespace rudajit::cuda

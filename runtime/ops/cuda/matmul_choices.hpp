@@ -15,15 +15,12 @@ struct MatmulChoices {
   int tiles = 0;  ///< per warp of matmul_tiles; 0 picks matmul_stream
   int rows = 1;   ///< of x, per block
   int warps = 16;
-  int blocks_per_sm = 1;  ///< that fit; room to spare lets the next launch start early
-  int grid_per_sm = 1;    ///< that one launch takes
   int scale_sums = 0;
-  int prefetch_kib = 64;  ///< that a block asks L2 for, ahead of its loads
-  int stages = 0;
+  int queue_kib = 0;  ///< of weights on their way to a block
+  int panel_kib = 0;  ///< of x: a panel of matmul_stream, or all the stages of matmul_tiles
   Split split = Split::automatic;
 
-  static constexpr std::array<std::string_view, 9> names{
-      "tiles", "rows", "warps", "blocks_per_sm", "grid_per_sm", "scale_sums", "prefetch_kib", "stages", "split"};
+  static constexpr std::array<std::string_view, 7> names{"tiles", "rows", "warps", "scale_sums", "queue_kib", "panel_kib", "split"};
 
   static MatmulChoices from(const PlanChoices& values);
   [[nodiscard]] PlanChoices values() const;

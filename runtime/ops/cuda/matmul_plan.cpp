@@ -8,12 +8,9 @@
 namespace rudajit::cuda {
 namespace {
 
-/// What the driver keeps of a multiprocessor's shared memory for each block.
-constexpr int reserved_shared_bytes = 1024;
-
-int shared_budget(const Target& target, int blocks_per_sm) {
-  return (max_shared_bytes(target) + reserved_shared_bytes) / blocks_per_sm - reserved_shared_bytes;
-}
+/// A block asks for more than half of a multiprocessor's shared memory. Were there room for two, a launch that starts
+/// early would put two on each multiprocessor that falls idle first, and none on the others.
+int exclusive_shared_bytes(const Target& target, int needed) { return std::max(needed, max_shared_bytes(target) / 2 + 16); }
 
 PackedMatrix matrix_of(const WeightExtent& extent) {
   return {nullptr, static_cast<int>(extent.rows), static_cast<int>(extent.width)};
@@ -26,8 +23,20 @@ int is_rough(const MatmulProblem& problem) {
                           layout.family != Family::floats && bits_of(layout.encoding) != 8);
 }
 
-int prefetch_steps(const MatmulChoices& choices, const StepLayout& step) {
-  return std::max(1, choices.prefetch_kib * 1024 / (choices.warps * std::max(choices.tiles, 1) * step.bytes));
+struct Queues {
+  int depth;
+  int bytes;  ///< of all warps' queues and the codebook
+};
+
+/// As near to the choice as fits beside `other_bytes`.
+Queues queues_for(const MatmulProblem& problem, const MatmulChoices& choices, int other_bytes) {
+  const Layout& layout = layout_of(problem.extent.format);
+  const StepLayout step(layout);
+  const int round_bytes = choices.warps * std::max(choices.tiles, 1) * step.bytes;
+  const int room = max_shared_bytes(problem.target) - step.codebook_bytes - other_bytes;
+  int depth = std::min({divide_up(choices.queue_kib * 1024, round_bytes), room / round_bytes, 8});
+  if (problem.target.sm < 80 || layout.family == Family::floats) depth = 0;
+  return {depth, step.codebook_bytes + depth * round_bytes};
 }
 
 u32 as_count(int count) { return static_cast<u32>(count); }
@@ -60,36 +69,35 @@ int share_out(Schedule& schedule, Split split, int slots) {
 }  // namespace
 
 StreamPlan plan_stream(const MatmulProblem& problem, const MatmulChoices& choices, const Capacity& capacity) {
-  const StepLayout step(layout_of(problem.extent.format));
   const PackedMatrix weight = matrix_of(problem.extent);
   const DType operand = operand_type(problem);
 
   const int row_blocks = divide_up(static_cast<int>(problem.rows), choices.rows);
-  const int slots = divide_up(capacity.processors * choices.grid_per_sm, row_blocks);
-  const int blocks = std::min(weight.tiles(), round_up(divide_up(weight.tiles(), max_stream_tiles), slots));
+  const int slots = std::max(1, capacity.processors / row_blocks);
+  const int block_tiles = divide_up(weight.tiles(), round_up(divide_up(weight.tiles(), choices.warps), slots));
 
-  const StreamShared shared(step, choices.rows, choices.warps, size_of(operand));
-  const int fixed_bytes = shared.codebook_bytes + shared.partial_bytes + shared.total_bytes;
-  const int most_steps = (shared_budget(problem.target, choices.blocks_per_sm) - fixed_bytes) / shared.step_bytes;
-  const int panel_steps = divide_up(weight.steps(), divide_up(weight.steps(), most_steps));
+  // The depth is comptime, so it must not depend on the shape: the panels get what it leaves.
+  const int step_bytes = step_columns * choices.rows * size_of(operand);
+  const int sums_bytes = choices.warps * choices.rows * tile_rows * static_cast<int>(sizeof(float));
+  const Queues queues = queues_for(problem, choices, 2 * std::max(sums_bytes, 4 * step_bytes));
+  const int most_steps = (max_shared_bytes(problem.target) - queues.bytes) / 2 / step_bytes;
+  const int slices = std::min({choices.warps / block_tiles, weight.steps(), most_steps});
+  const int wanted_steps = std::min({choices.panel_kib * 1024 / step_bytes, round_up(weight.steps(), slices), most_steps});
+  const int panel_steps = std::max(1, wanted_steps / slices) * slices;
+  const int panel_bytes = std::max(sums_bytes, panel_steps * step_bytes);
 
   const Variant variant(stream_template(), problem.target,
                         {problem.extent.format.index(), static_cast<int>(operand), choices.rows, choices.scale_sums,
-                         choices.scale_sums != 0 ? 0 : is_rough(problem), choices.warps, choices.blocks_per_sm});
+                         choices.scale_sums != 0 ? 0 : is_rough(problem), choices.warps, queues.depth});
   return {{.variant = variant,
-           .grid = {as_count(blocks), as_count(row_blocks), 1},
-           .threads = choices.warps * warp_size,
-           .shared_bytes = fixed_bytes + panel_steps * shared.step_bytes,
+           .grid = {as_count(divide_up(weight.tiles(), block_tiles)), as_count(row_blocks), 1},
+           .threads = (choices.warps + loading_warps) * warp_size,
+           .shared_bytes = exclusive_shared_bytes(problem.target, queues.bytes + 2 * panel_bytes),
            .overlaps = problem.target.sm >= 90},
-          {.operands = {},
-           .block_tiles = weight.tiles() / blocks,
-           .longer_blocks = weight.tiles() % blocks,
-           .panel_steps = panel_steps,
-           .prefetch_steps = prefetch_steps(choices, step)}};
+          {.operands = {}, .block_tiles = block_tiles, .slices = slices, .panel_steps = panel_steps, .panel_bytes = panel_bytes}};
 }
 
 TilesPlan plan_tiles(const MatmulProblem& problem, const MatmulChoices& choices, const Capacity& capacity) {
-  const StepLayout step(layout_of(problem.extent.format));
   const PackedMatrix weight = matrix_of(problem.extent);
   const int operand = static_cast<int>(operand_type(problem));
   const int dtype = static_cast<int>(problem.dtype);
@@ -101,11 +109,12 @@ TilesPlan plan_tiles(const MatmulProblem& problem, const MatmulChoices& choices,
   schedule.row_blocks = divide_up(static_cast<int>(problem.rows), schedule.block_rows);
   schedule.column_blocks = divide_up(weight.rows, schedule.block_columns);
   schedule.steps = weight.steps();
-  const int blocks = share_out(schedule, choices.split, capacity.processors * choices.grid_per_sm);
+  const int blocks = share_out(schedule, choices.split, capacity.processors);
   const int split_patches = schedule.patches() - schedule.whole;
 
-  const int room = shared_budget(problem.target, choices.blocks_per_sm) - tiles_shared_bytes(step, choices.rows, 0);
-  const int stages = std::min(choices.stages, room / stage_bytes(choices.rows));
+  const int stages = std::clamp(choices.panel_kib * 1024 / stage_bytes(choices.rows), 2, max_stages);
+  const int ring_bytes = stages * stage_bytes(choices.rows) + barrier_bytes;
+  const Queues queues = queues_for(problem, choices, ring_bytes);
   Target target = problem.target;
   target.arch_specific = target.sm == 90 && choices.tiles == 1;
 
@@ -121,10 +130,10 @@ TilesPlan plan_tiles(const MatmulProblem& problem, const MatmulChoices& choices,
           .multiply = {.variant = {tiles_template(),
                                    target,
                                    {problem.extent.format.index(), operand, dtype, choices.rows, is_rough(problem),
-                                    choices.warps, choices.tiles, choices.blocks_per_sm}},
+                                    choices.warps, choices.tiles, queues.depth}},
                        .grid = {as_count(blocks), 1, 1},
                        .threads = (choices.warps + copying_warps(choices.rows)) * warp_size,
-                       .shared_bytes = tiles_shared_bytes(step, choices.rows, stages),
+                       .shared_bytes = exclusive_shared_bytes(target, ring_bytes + queues.bytes),
                        .overlaps = overlaps},
           .reduce = {.variant = {reduce_template(), problem.target, {dtype}},
                      .grid = {as_count(divide_up(patch_values, 4 * helper_threads)), as_count(split_patches), 1},
@@ -134,8 +143,7 @@ TilesPlan plan_tiles(const MatmulProblem& problem, const MatmulChoices& choices,
                         .schedule = schedule,
                         .arranged = nullptr,
                         .partials = nullptr,
-                        .stages = stages,
-                        .prefetch_steps = prefetch_steps(choices, step)},
+                        .stages = stages},
           .arranged_bytes = std::size_t{1} * schedule.row_blocks * schedule.steps * stage_bytes(choices.rows),
           .partial_bytes = split_patches == 0 ? 0 : sizeof(float) * schedule.slot_start(split_patches, blocks)};
 }

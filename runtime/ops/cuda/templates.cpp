@@ -38,8 +38,7 @@ const KernelTemplate& stream_template() {
                                      integer_parameter("rows", 1, 1, 16),
                                      boolean_parameter("scale_sums"),
                                      boolean_parameter("rough"),
-                                     integer_parameter("warps", 16, 4, 32, 4),
-                                     integer_parameter("blocks_per_sm", 1, 1, 4)};
+                                     integer_parameter("warps", 16, 4, 28, 4), integer_parameter("depth", 0, 0, 8)};
   static const KernelTemplate kernel{.name = "matmul_stream",
                                      .header = "cuda/matmul_stream.cuh",
                                      .symbol = "rudajit::cuda::MatmulStream",
@@ -68,7 +67,7 @@ const KernelTemplate& tiles_template() {
                                      boolean_parameter("rough"),
                                      integer_parameter("warps", 8, 4, 16, 4),
                                      integer_parameter("tiles", 1, 1, 2),
-                                     integer_parameter("blocks_per_sm", 1, 1, 3)};
+                                     integer_parameter("depth", 0, 0, 8)};
   static const KernelTemplate kernel{.name = "matmul_tiles",
                                      .header = "cuda/matmul_tiles.cuh",
                                      .symbol = "rudajit::cuda::MatmulTiles",

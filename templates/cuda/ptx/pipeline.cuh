@@ -37,6 +37,14 @@ RJ_FN void copy_async(void* to, const void* from) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from) : "memory");
 }
 
+RJ_FN void copy_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+/// Returns once at most this thread's latest `Running` committed groups of copy_async have not landed.
+template <int Running>
+RJ_FN void copy_wait() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Running) : "memory");
+}
+
 /// One of the barrier's arrivals, made when all of this thread's copy_async so far have landed.
 RJ_FN void barrier_arrive_after_copies(u64* barrier) {
   asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(barrier)) : "memory");
