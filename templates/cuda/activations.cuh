@@ -6,7 +6,7 @@
 
 namespace rudajit::cuda {
 
-/// Calls `body(read, unroll)`, where `read(row, column, wanted)` gives Words<Count> of operands, or zeros past x's edges.
+/// Calls `body(read, unroll)`, where `read(row, column)` gives Words<Count> of operands, or zeros past x's edges.
 /// The choice of reader is made once, out here, so that the loop in `body` can have several loads in flight.
 template <class Operand, int Count, class Body>
 RJ_FN void with_activations(const MatmulOperands& operands, const Body& body) {
@@ -28,38 +28,35 @@ RJ_FN void with_activations(const MatmulOperands& operands, const Body& body) {
     return words;
   };
   const auto inside = [&](int row, int column) { return row < operands.rows && column < width; };
-  const auto vectors_of = [&](Element element, int element_bytes) {
-    return x.element == element && x.column_stride == 1 && width % values == 0 && x.row_stride % values == 0 &&
-           reinterpret_cast<u64>(x.data) % lesser(values * element_bytes, 16) == 0;
-  };
+  const auto vectors_of = [&](Element element) { return operands.x_has_vectors(element, values); };
 
-  if (vectors_of(Operand::element, sizeof(typename Operand::Storage))) {
+  if (vectors_of(Operand::element)) {
     body(
-        [&](int row, int column, bool wanted) {
+        [&](int row, int column) {
           const auto* from = static_cast<const typename Operand::Storage*>(x.data) + row * x.row_stride + column;
-          return wanted && inside(row, column) ? *reinterpret_cast<const Words<Count>*>(from) : Words<Count>{};
+          return inside(row, column) ? *reinterpret_cast<const Words<Count>*>(from) : Words<Count>{};
         },
-        Constant<8>{});
+        Constant<4>{});
     return;
   }
   if constexpr (same_type<Operand, types::bfloat16>) {
-    if (vectors_of(Element::float32, 4)) {
+    if (vectors_of(Element::float32)) {
       struct alignas(lesser(4 * values, 16)) Floats {
         float value[values];
       };
       body(
-          [&](int row, int column, bool wanted) {
+          [&](int row, int column) {
             const float* from = static_cast<const float*>(x.data) + row * x.row_stride + column;
-            const Floats floats = wanted && inside(row, column) ? *reinterpret_cast<const Floats*>(from) : Floats{};
+            const Floats floats = inside(row, column) ? *reinterpret_cast<const Floats*>(from) : Floats{};
             return convert([&](int i) { return floats.value[i]; });
           },
-          Constant<4>{});
+          Constant<2>{});
       return;
     }
   }
   body(
-      [&](int row, int column, bool wanted) {
-        return convert([&](int i) { return wanted && inside(row, column + i) ? x.load(row, column + i) : 0.0F; });
+      [&](int row, int column) {
+        return convert([&](int i) { return inside(row, column + i) ? x.load(row, column + i) : 0.0F; });
       },
       Constant<1>{});
 }

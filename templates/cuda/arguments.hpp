@@ -37,18 +37,39 @@ struct MatmulOperands {
   int rows;     ///< of x and out
 
   [[nodiscard]] RJ_FN float bias_at(int column) const { return bias.data == nullptr ? 0.0F : bias.load(0, column); }
+
+  /// Whether x has this type, and can be read `values` at a time.
+  [[nodiscard]] RJ_FN bool x_has_vectors(Element element, int values) const {
+    const int bytes = values * (element == Element::float32 ? 4 : 2);
+    return x.element == element && x.column_stride == 1 && weight.width % values == 0 && x.row_stride % values == 0 &&
+           reinterpret_cast<u64>(x.data) % lesser(bytes, 16) == 0;
+  }
 };
 
 /// The warps of matmul_stream that only load x.
 inline constexpr int loading_warps = 4;
 
-/// Its shared memory holds the codebook, each warp's queue, and two buffers for a panel or for all warps' sums.
+/// A warp's own shared memory holds its queue, and at the end its sums.
+RJ_FN constexpr int stream_warp_bytes(int queue_bytes, int rows) { return greater(queue_bytes, rows * tile_rows * 4); }
+
+/// Division of numbers up to 32, without the wait for a real one.
+RJ_FN constexpr int small_inverse(int divisor) { return divide_up(1 << 16, divisor); }
+RJ_FN constexpr int divide_small(int value, int inverse) { return value * inverse >> 16; }
+
+/// Its shared memory holds the codebook, the ring's barriers, each warp's own memory, and the ring.
 struct StreamArguments {
   MatmulOperands operands;
   int block_tiles;
-  int slices;       ///< warps per tile
-  int panel_steps;  ///< a multiple of `slices`
-  int panel_bytes;  ///< of each buffer
+  int block_tiles_inverse;
+  int slices;  ///< warps per tile
+  int stages;
+  int stage_steps;  ///< a multiple of `slices`
+  bool x_is_plain;  ///< it can be copied as it is; otherwise one stage holds all of it
+};
+
+struct ConvertArguments {
+  MatmulOperands operands;
+  Matrix to;
 };
 
 /// How matmul_tiles shares out its work. A patch is `block_columns` weight rows by `block_rows` rows of x. The first
@@ -95,7 +116,7 @@ struct TilesArguments {
   int stages;
 };
 
-inline constexpr int helper_threads = 256;  ///< of `arrange` and `reduce`
+inline constexpr int helper_threads = 256;  ///< of `convert`, `arrange` and `reduce`
 inline constexpr int max_stages = 8;
 
 /// The shared memory of matmul_tiles holds the stages of x, their barriers, the codebook, and each warp's queue.

@@ -29,15 +29,14 @@ struct Arrange {
 
     ptx::admit_next_launch();
     ptx::wait_for_earlier_launches();
-    with_activations<Half, 1>(arguments.operands, [&](const auto& read, auto most) {
- constexpr int unroll = divide_up(int{most}, 2);
+    with_activations<Half, 1>(arguments.operands, [&](const auto& read, auto unroll) {
       RJ_LOOP
       for (int first = static_cast<int>(blockIdx.x); first < schedule.steps; first += unroll * stride) {
         Words<4> chunks[unroll];
         RJ_UNROLL
         for (int i = 0; i < 4 * unroll; ++i) {
           const int column = (first + i / 4 * stride) * step_columns + i % 4 * span_values + 16 * half + 2 * chunk;
-          chunks[i / 4].word[i % 4] = read(row, column, true).word[0];
+          chunks[i / 4].word[i % 4] = read(row, column).word[0];
         }
         RJ_UNROLL
         for (int i = 0; i < unroll; ++i) {

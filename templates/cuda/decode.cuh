@@ -150,7 +150,8 @@ struct Decoder<Format, true> {
 
   const Words<4>* pieces;
 
-  static RJ_FN void load_codebook(u8* /*codebook*/, int /*threads*/) {}
+  template <int Threads>
+  static RJ_FN void load_codebook(u8* /*codebook*/, u32 /*thread*/) {}
   RJ_FN void load(const u8* step, int lane) { pieces = reinterpret_cast<const Words<4>*>(step) + lane; }
 
   template <int Row, int Octet>
@@ -179,9 +180,7 @@ struct Decoder<Format, true> {
   }
 
  private:
-  [[nodiscard]] RJ_FN Words<4> piece_at(int value) const {
-    return pieces[value * format.code_bits / 128 * warp_size];
-  }
+  [[nodiscard]] RJ_FN Words<4> piece_at(int value) const { return pieces[value * format.code_bits / 128 * warp_size]; }
 };
 
 /// The first operands of two mma, from one octet of each row.

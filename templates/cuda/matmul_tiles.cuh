@@ -47,7 +47,6 @@ struct MatmulTiles {
   using Step = Decoder<Format>;
   using Sums = PatchSums<Format, Half, Rough, Rows, Tiles>;
   using Queue = WeightQueue<Format, Depth, Tiles>;
- using Ring = typename Sums::Ring;
   static constexpr int threads = (Warps + copying_warps(Rows)) * warp_size;
   static constexpr int blocks_per_sm = 1;
   static constexpr int block_columns = Warps * Tiles * tile_rows;
@@ -93,19 +92,33 @@ struct MatmulTiles {
     }
   }
 
-  static RJ_FN void copy(const Arguments& arguments, Ring& ring, int lane) {
+  static RJ_FN void start_copy(u8* stage, const u8* from, u64* full, int lane) {
+#if RJ_SM >= 90
+    if (lane == 0) ptx::copy_bulk(stage, from, stage_bytes(Rows), full);
+#else
+    RJ_UNROLL
+    for (int offset = 0; offset < stage_bytes(Rows); offset += 16 * warp_size) {
+      ptx::copy_async(stage + offset + 16 * lane, from + offset + 16 * lane);
+    }
+    ptx::barrier_arrive_after_copies(full);
+#endif
+  }
+
+  static RJ_FN void copy(const Arguments& arguments, StageRing& ring, int lane) {
     ptx::wait_for_earlier_launches();
     ptx::admit_next_launch();
     for_each_part(arguments, [&](Schedule::Patch patch, int first, int steps, const float* /*slot*/) {
       const u8* from =
           arguments.arranged + (i64{patch.row_block} * arguments.schedule.steps + first) * stage_bytes(Rows);
       RJ_LOOP
-      for (int step = 0; step < steps; ++step, from += stage_bytes(Rows)) ring.fill(from, lane);
+      for (int step = 0; step < steps; ++step, from += stage_bytes(Rows)) {
+        ring.fill([&](u8* stage, u64* full) { start_copy(stage, from, full, lane); });
+      }
     });
   }
 
-  static RJ_FN void multiply(const Arguments& arguments, Ring& ring, u8* codebook, int warp, int lane) {
- u8* own_queue = codebook + Step::layout.codebook_bytes + warp * Queue::shared_bytes;
+  static RJ_FN void multiply(const Arguments& arguments, StageRing& ring, u8* codebook, int warp, int lane) {
+    u8* own_queue = codebook + Step::layout.codebook_bytes + warp * Queue::shared_bytes;
     const MatmulOperands& operands = arguments.operands;
     for_each_part(arguments, [&](Schedule::Patch patch, int first, int steps, float* slot) {
       const int first_tile = (patch.column_block * Warps + warp) * Tiles;
@@ -117,6 +130,8 @@ struct MatmulTiles {
         weights[tile] = operands.weight.data + (index * arguments.schedule.steps + first) * Queue::step_bytes;
       }
       Queue queue(weights, steps, 1, own_queue, lane);
+      queue.fill();
+      ptx::wait_for_earlier_launches();
       Sums sums{lane};
       RJ_LOOP
       for (int left = steps; left > 0; --left) {
@@ -126,7 +141,6 @@ struct MatmulTiles {
       }
       sums.finish(ring);
 
-      ptx::wait_for_earlier_launches();
       const int row = patch.row_block * Rows + lane % 4 * 2;
       RJ_UNROLL
       for (int tile = 0; tile < Tiles; ++tile) {
@@ -143,11 +157,11 @@ struct MatmulTiles {
 
   static RJ_FN void run(const Arguments& arguments) {
     u8* shared = ptx::shared_memory();
- u8* barriers = shared + arguments.stages * stage_bytes(Rows);
+    u8* barriers = shared + arguments.stages * stage_bytes(Rows);
     u8* codebook = barriers + barrier_bytes;
-    Ring ring{shared, reinterpret_cast<u64*>(barriers), arguments.stages};
-    ring.init(Warps);
-    Decoder<Format>::load_codebook(codebook, threads);
+    StageRing ring{shared, reinterpret_cast<u64*>(barriers), arguments.stages, stage_bytes(Rows)};
+    ring.init(RJ_SM >= 90 ? 1 : warp_size, Warps);
+    Decoder<Format>::template load_codebook<threads>(codebook, threadIdx.x);
     ptx::sync_block();
 
     const int lane = static_cast<int>(threadIdx.x) % warp_size;

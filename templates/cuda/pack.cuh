@@ -85,7 +85,7 @@ struct Pack {
       for (int i = 0; i < span_values; ++i) {
         if constexpr (format.family == Family::grid) {
           const int j = span.first + i % layout.entries * format.entry_values + i / layout.entries;
- writer.put((span.read(Format::flips(j / 8)) >> j % 8) & 1, 1);
+          writer.put((span.read(Format::flips(j / 8)) >> j % 8) & 1, 1);
         } else {
           writer.put(format.family == Family::table ? stored_table_code(span.code(i)) : span.code(i), format.code_bits);
         }

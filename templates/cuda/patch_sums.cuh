@@ -14,14 +14,13 @@ namespace rudajit::cuda {
 template <class Format, class Half, bool Rough, int Rows, int Tiles>
 struct PatchSums {
   static_assert(Tiles == 1, "wgmma shares x among four warps, so it needs no second tile");
-  using Ring = StageRing<stage_bytes(Rows)>;
 
   int lane;
   float sums[Tiles][Rows / 2] = {};
   int in_use = -1;  ///< the stage that running wgmma may still read
 
   /// Half a step is decoded while the half before it is multiplied.
-  RJ_FN void add(const Decoder<Format> (&steps)[Tiles], const u8* codebook, Ring& ring) {
+  RJ_FN void add(const Decoder<Format> (&steps)[Tiles], const u8* codebook, StageRing& ring) {
     int stage = 0;
     static_for<2>([&](auto half) {
       const Fragments weights[2] = {weight_fragments<Half, Rough, 2 * half>(steps[0], codebook),
@@ -39,7 +38,7 @@ struct PatchSums {
     in_use = stage;
   }
 
-  RJ_FN void finish(Ring& ring) {
+  RJ_FN void finish(StageRing& ring) {
     ptx::wgmma_wait<0>();
     ptx::pin(sums[0]);
     ring.release(in_use, lane);
@@ -50,12 +49,10 @@ struct PatchSums {
 
 template <class Format, class Half, bool Rough, int Rows, int Tiles>
 struct PatchSums {
-  using Ring = StageRing<stage_bytes(Rows)>;
-
   int lane;
   float sums[Tiles][Rows / 2] = {};
 
-  RJ_FN void add(const Decoder<Format> (&steps)[Tiles], const u8* codebook, Ring& ring) {
+  RJ_FN void add(const Decoder<Format> (&steps)[Tiles], const u8* codebook, StageRing& ring) {
     const int stage = ring.take();
     static_for<4>([&](auto octet) {
       Fragments weights[Tiles];
@@ -78,7 +75,7 @@ struct PatchSums {
     ring.release(stage, lane);
   }
 
-  RJ_FN void finish(Ring& /*ring*/) {}
+  RJ_FN void finish(StageRing& /*ring*/) {}
 };
 
 #endif

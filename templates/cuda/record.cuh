@@ -69,7 +69,7 @@ struct Record {
   /// Levels come as unsigned bytes, with `bias` added. Most leave the top bit clear, which bf16 has a shortcut for.
   static constexpr bool wide = level_range<Format>().most >= 64 || level_range<Format>().least < -64;
   static constexpr bool looks_up = format.family == Family::table || format.family == Family::grid;
- static constexpr int bias = wide ? 128 : 64 * looks_up + format.zero;
+  static constexpr int bias = wide ? 128 : 64 * looks_up + format.zero;
 
   BitString<layout.record_bytes> bits;
   BitString<layout.scale_entry_bytes> scales;
@@ -81,7 +81,8 @@ struct Record {
       return step + static_cast<u32>(lane) * static_cast<u64>(piece) + first;
     });
     const u32 entry = static_cast<u32>(lane) / layout.spans_per_scale;
-    scales.load([&](int /*start*/) { return step + entry * static_cast<u64>(layout.scale_entry_bytes) + layout.scales_start; });
+    scales.load(
+        [&](int /*start*/) { return step + entry * static_cast<u64>(layout.scale_entry_bytes) + layout.scales_start; });
   }
 
   template <int Row, int Group>
@@ -118,18 +119,25 @@ struct Record {
       return {{trit_quad<8 * Row + 2 * Octet>(), trit_quad<8 * Row + 2 * Octet + 1>()}};
     } else if constexpr (format.family == Family::table) {
       return lookup_16(bits.words[Row * layout.row_words + Octet]);
-    } else if constexpr (format.entry_values == 4) { return {{grid_quad<Row, 2 * Octet>(codebook), grid_quad<Row, 2 * Octet + 1>(codebook)}};
+    } else if constexpr (format.entry_values == 4) {
+      return {{grid_quad<Row, 2 * Octet>(codebook), grid_quad<Row, 2 * Octet + 1>(codebook)}};
     } else {
       return lookup_8<table_word(0), table_word(4)>(grid_codes<Row, Octet>(codebook));
     }
   }
 
- /// Copies a grid's codebook to shared memory, a word per entry. A sync_block() must follow.
-  static RJ_FN void load_codebook(u8* codebook, int threads) {
+  /// Copies a grid's codebook to shared memory, a word per entry. A sync_block() must follow.
+  template <int Threads>
+  static RJ_FN void load_codebook(u8* codebook, u32 thread) {
     if constexpr (format.family == Family::grid) {
-      for (int i = static_cast<int>(threadIdx.x); i < 1 << format.entry_bits; i += threads) {
-        const u32 digits = Format::codebook()[i];
-        reinterpret_cast<u32*>(codebook)[i] = format.entry_values == 8 ? digits : lookup_8<table_word(0), table_word(4)>(digits).word[0];
+      constexpr u32 entries = 1U << format.entry_bits;
+      u32 digits[divide_up(entries, Threads)];
+      RJ_UNROLL
+      for (u32 i = 0; i * Threads < entries; ++i) digits[i] = Format::codebook()[(i * Threads + thread) % entries];
+      RJ_UNROLL
+      for (u32 i = 0; i * Threads < entries; ++i) {
+        if constexpr (format.entry_values == 4) digits[i] = lookup_8<table_word(0), table_word(4)>(digits[i]).word[0];
+        if (i * Threads + thread < entries) reinterpret_cast<u32*>(codebook)[i * Threads + thread] = digits[i];
       }
     }
   }

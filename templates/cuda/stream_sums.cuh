@@ -2,7 +2,6 @@
 //
 // Each has add(step, codebook, x) and flush(slot), which writes the sums to slot[row of x][16 weight rows].
 // x is one step's activations in shared memory, as vectors of 16 bytes: [vector of the span][row][span].
-// add() is given it from the lane's first_vector() on.
 #pragma once
 
 #include "cuda/decode.cuh"
@@ -11,7 +10,7 @@ namespace rudajit::cuda {
 
 /// Adds up the four lanes that share two weight rows.
 template <int Rows>
-RJ_FN void flush_spans(const float (&sums)[Rows][2], float* slot, int lane) {
+RJ_FN void flush_spans(const float (&sums)[Rows][2], float* slot, u32 lane) {
   RJ_UNROLL
   for (int row = 0; row < Rows; ++row) {
     // Each lane passes one of its two sums on, so two shuffles do for both.
@@ -19,17 +18,14 @@ RJ_FN void flush_spans(const float (&sums)[Rows][2], float* slot, int lane) {
     float sum = (odd ? sums[row][1] : sums[row][0]) + ptx::shuffle_xor(odd ? sums[row][0] : sums[row][1], 1);
     sum += ptx::shuffle_xor(sum, 2);
     if (lane % 4 < 2) slot[row * tile_rows + lane / 4 * 2 + lane % 4] = sum;
-    
   }
 }
 
 /// Plain f32 arithmetic: exact for every activation type, and all that sm_75 needs.
 template <class Format, int Rows>
 struct FloatSums {
-  int lane;
+  u32 lane;
   float sums[Rows][2] = {};
-
-  [[nodiscard]] RJ_FN int first_vector() const { return lane % 4; }
 
   RJ_FN void add(const Decoder<Format>& step, const u8* codebook, const Words<4>* x) {
     static_for<4>([&](auto octet) {
@@ -38,7 +34,7 @@ struct FloatSums {
       for (int vector = 0; vector < 2; ++vector) {
         RJ_UNROLL
         for (int row = 0; row < Rows; ++row) {
-          const Words<4> values = x[((2 * octet + vector) * Rows + row) * 4];
+          const Words<4> values = x[((2 * octet + vector) * Rows + row) * 4 + lane % 4];
           RJ_UNROLL
           for (int i = 0; i < 8; ++i) {
             sums[row][i % 2] += weights[i % 2].value[4 * vector + i / 2] * bits_as<float>(values.word[i / 2]);
@@ -56,17 +52,15 @@ template <class Format, class Half, int Rows, bool Rough>
 struct WeightSums {
   static constexpr int batches = divide_up(Rows, 8);
 
-  int lane;
+  u32 lane;
   float sums[batches][4] = {};
-
-  [[nodiscard]] RJ_FN int first_vector() const { return lane % (4 * Rows); }
 
   RJ_FN void add(const Decoder<Format>& step, const u8* codebook, const Words<4>* x) {
     static_for<4>([&](auto octet) {
       const Fragments weights = weight_fragments<Half, Rough, octet>(step, codebook);
       RJ_UNROLL
       for (int batch = 0; batch < batches; ++batch) {
-        const Words<4> values = x[octet * Rows * 4 + batch * warp_size];
+        const Words<4> values = x[octet * Rows * 4 + batch * warp_size + lane % (4 * Rows)];
         ptx::mma<Half>(sums[batch], weights.half[0], values.word[0], values.word[1]);
         ptx::mma<Half>(sums[batch], weights.half[1], values.word[2], values.word[3]);
       }
@@ -76,9 +70,8 @@ struct WeightSums {
   RJ_FN void flush(float* slot) const {
     RJ_UNROLL
     for (int i = 0; i < 4 * batches; ++i) {
-      const int row = i / 4 * 8 + lane % 4 * 2 + i % 2;
+      const u32 row = i / 4 * 8 + lane % 4 * 2 + i % 2;
       if (row < Rows) slot[row * tile_rows + lane / 4 * 2 + i / 2 % 2] = sums[i / 4][i % 4];
-      
     }
   }
 };
@@ -88,23 +81,20 @@ struct WeightSums {
 /// for span t alone, and zeros elsewhere, which leaves each lane with just the sums of its own span.
 template <class Format, class Half, int Rows>
 struct LevelSums {
+  using Step = Decoder<Format>;
   static constexpr int batches = divide_up(Rows, 2);
-  static constexpr int groups = Decoder<Format>::layout.groups;
+  static constexpr int groups = Step::layout.groups;
   static constexpr bool has_minimum = Format::layout.minimum_sign != 0;
   /// Taking the lift off the sums is cheaper than off each level. That of f16 is too large for the sums' precision.
-  static constexpr bool lifted =
-      same_type<Half, types::bfloat16> && !Decoder<Format>::wide && (has_minimum || batches == 1);
-  static constexpr bool needs_totals = has_minimum || lifted;
+  static constexpr bool lifted = same_type<Half, types::bfloat16> && !Step::wide;
   static constexpr int buffers = batches == 1 ? 2 : 1;
 
-  int lane;
+  u32 lane;
   float sums[Rows][2] = {};
   Words<4> values[buffers][batches] = {};  ///< stay zero in the lanes that hold no x
 
-  [[nodiscard]] RJ_FN int first_vector() const { return lane % 8; }
-
   template <int Row, int Octet>
-  static RJ_FN Words<4> levels_of(const Decoder<Format>& step, const u8* codebook) {
+  static RJ_FN Words<4> levels_of(const Step& step, const u8* codebook) {
     if constexpr (lifted) {
       return step.template lifted_pairs<Half, Row, Octet>(codebook);
     } else {
@@ -112,25 +102,30 @@ struct LevelSums {
     }
   }
 
-  template <int Group>
-  RJ_FN void add_group(const Decoder<Format>& step, const u8* codebook, const Words<4>* x) {
+  /// The sum of x over each of the lane's groups. As the second operand, a step of x has a column per half span, and
+  /// a first operand of ones adds each up in the lanes that own it.
+  RJ_FN void add_up(float (&totals)[groups], const Words<4>* x, int row) const {
     constexpr u32 one = constant_pair<Half, 1>;
     constexpr u32 ones[4] = {one, one, one, one};
-    const bool holds_x = lane / 8 == lane % 4 && first_vector() < 4 * Rows;
+    const Words<2> four = reinterpret_cast<const Words<2>*>(x + (lane % 8 / 2 * Rows + row) * 4 + lane / 8)[lane % 2];
+    float halves[4] = {};
+    ptx::mma<Half>(halves, ones, four.word[0], four.word[1]);
+    totals[groups - 1] = halves[1];
+    totals[0] = groups == 1 ? halves[0] + halves[1] : halves[0];
+  }
+
+  template <int Group>
+  RJ_FN void add_group(const Step& step, const u8* codebook, const Words<4>* x, const float (&totals)[Rows][groups]) {
+    const bool holds_x = lane / 8 == lane % 4 && lane % 8 < 4 * Rows;
     float products[batches][4] = {};
-    float totals[batches][4] = {};  // of x alone
     static_for<4 / groups, Group * 4 / groups>([&](auto octet) {
       const Fragments levels{levels_of<0, octet>(step, codebook), levels_of<1, octet>(step, codebook)};
       RJ_UNROLL
       for (int batch = 0; batch < batches; ++batch) {
         Words<4>& vector = values[octet % buffers][batch];
-        if (holds_x) vector = x[(octet * Rows + 2 * batch) * 4];
-        RJ_UNROLL
-        for (int half = 0; half < 2; ++half) {
-          ptx::mma<Half>(products[batch], levels.half[half], vector.word[2 * half], vector.word[2 * half + 1]);
-          if constexpr (needs_totals)
-            ptx::mma<Half>(totals[batch], ones, vector.word[2 * half], vector.word[2 * half + 1]);
-        }
+        if (holds_x) vector = x[(octet * Rows + 2 * batch) * 4 + lane % 8];
+        ptx::mma<Half>(products[batch], levels.half[0], vector.word[0], vector.word[1]);
+        ptx::mma<Half>(products[batch], levels.half[1], vector.word[2], vector.word[3]);
       }
     });
     static_for<2>([&](auto weight_row) {
@@ -139,15 +134,20 @@ struct LevelSums {
       RJ_UNROLL
       for (int row = 0; row < Rows; ++row) {
         float product = products[row / 2][2 * weight_row + row % 2];
-        if constexpr (lifted) product -= Decoder<Format>::template pair_lift<Half> * totals[row / 2][row % 2];
+        if constexpr (lifted) product -= Step::template pair_lift<Half> * totals[row][Group];
         sums[row][weight_row] += scale * product;
-        if constexpr (has_minimum) sums[row][weight_row] += minimum * totals[row / 2][row % 2];
+        if constexpr (has_minimum) sums[row][weight_row] += minimum * totals[row][Group];
       }
     });
   }
 
-  RJ_FN void add(const Decoder<Format>& step, const u8* codebook, const Words<4>* x) {
-    static_for<groups>([&](auto group) { add_group<group>(step, codebook, x); });
+  RJ_FN void add(const Step& step, const u8* codebook, const Words<4>* x) {
+    float totals[Rows][groups] = {};
+    if constexpr (lifted || has_minimum) {
+      RJ_UNROLL
+      for (int row = 0; row < Rows; ++row) add_up(totals[row], x, row);
+    }
+    static_for<groups>([&](auto group) { add_group<group>(step, codebook, x, totals); });
   }
 
   RJ_FN void flush(float* slot) const { flush_spans(sums, slot, lane); }

@@ -5,7 +5,7 @@
 
 namespace rudajit::cuda {
 
-/// Gives `count` steps, `stride` steps apart, from each of `Tiles` places. The next `Depth` are being copied to the
+/// Gives every `stride`-th of `count` steps, from each of `Tiles` places. The next `Depth` are being copied to the
 /// warp's shared memory meanwhile: loads to registers cannot run that far ahead, as their waits get mixed up.
 /// With a depth of 0, steps are only brought as far as L2.
 template <class Format, int Depth, int Tiles = 1>
@@ -17,12 +17,17 @@ class WeightQueue {
   static constexpr int step_bytes = Decoder<Format>::layout.bytes;
   static constexpr int shared_bytes = Depth * Tiles * step_bytes;
 
+  /// Asks for the first step. fill() asks for the rest.
   RJ_FN WeightQueue(const u8* const (&first)[Tiles], int count, int stride, u8* shared, int lane)
-      : left_(count), stride_bytes_(stride * step_bytes), shared_(shared), lane_(lane) {
+      : left_(count), stride_(stride), shared_(shared), lane_(lane) {
     RJ_UNROLL
     for (int tile = 0; tile < Tiles; ++tile) next_[tile] = first[tile] + (Depth > 0 ? 16 * lane : 0);
+    if constexpr (Depth > 0) start_copy(shared);
+  }
+
+  RJ_FN void fill() {
     RJ_UNROLL
-    for (int slot = 0; slot < Depth; ++slot) start_copy(shared + slot * Tiles * step_bytes);
+    for (int slot = 1; slot < Depth; ++slot) start_copy(shared_ + slot * Tiles * step_bytes);
     if constexpr (Depth == 0) prefetch(1);
   }
 
@@ -46,15 +51,15 @@ class WeightQueue {
 
  private:
   RJ_FN void advance() {
-    --left_;
+    left_ -= stride_;
     RJ_UNROLL
-    for (int tile = 0; tile < Tiles; ++tile) next_[tile] += stride_bytes_;
+    for (int tile = 0; tile < Tiles; ++tile) next_[tile] += static_cast<u32>(stride_ * step_bytes);
   }
 
   RJ_FN void prefetch(int ahead) const {
     RJ_UNROLL
     for (int tile = 0; tile < Tiles; ++tile) {
-      if (left_ > ahead) ptx::prefetch_range(next_[tile] + ahead * stride_bytes_, step_bytes, lane_);
+      if (left_ > ahead * stride_) ptx::prefetch_range(next_[tile] + ahead * stride_ * step_bytes, step_bytes, lane_);
     }
   }
 
@@ -75,7 +80,7 @@ class WeightQueue {
 
   const u8* next_[Tiles];
   int left_;
-  u32 stride_bytes_;
+  int stride_;
   u8* shared_;
   int slot_offset_ = 0;
   int lane_;

@@ -39,9 +39,13 @@ void arrive(Thread& thread, MBarrier& barrier) {
 void copy(Thread& thread, void* to, const void* from, int bytes, const Access& write) {
   check_alignment(to, chunk_bytes, "an asynchronous copy");
   check_alignment(from, chunk_bytes, "an asynchronous copy");
-  check_copy_source(thread, from, bytes);
+  if (from != nullptr) check_copy_source(thread, from, bytes);
   check_shared(thread, to, bytes, write);
-  std::memcpy(to, from, bytes);
+  if (from != nullptr) {
+    std::memcpy(to, from, bytes);
+  } else {
+    std::memset(to, 0, bytes);
+  }
 }
 
 void mbarrier_init(Thread& thread, void* pointer, int arrivals) {

@@ -30,10 +30,35 @@ PackedMatrix matrix_in(const PackedWeight& weight, i64 index) {
   return {weight.matrix(index), static_cast<int>(weight.extent.rows), static_cast<int>(weight.extent.width)};
 }
 
+void run_stream(Backend& backend, const MatmulProblem& problem, const MatmulChoices& choices,
+                const MatmulOperands& operands, Stream stream) {
+  const DType operand = operand_type(problem);
+  const bool x_is_plain = operands.x_has_vectors(static_cast<Element>(operand), 16 / size_of(operand));
+  StreamPlan plan = plan_stream(problem, choices, backend.capacity(), x_is_plain);
+  const Scratch scratch(backend, plan.converted_bytes, stream);
+  plan.converted.data = scratch.data();
+  const ConvertArguments conversion{operands, plan.converted};
+  backend.launch(plan.convert, &conversion, stream);
+  plan.arguments.operands = operands;
+  if (plan.converted_bytes != 0) plan.arguments.operands.x = plan.converted;
+  backend.launch(plan.multiply, &plan.arguments, stream);
+}
+
+void run_tiles(Backend& backend, const MatmulProblem& problem, const MatmulChoices& choices,
+               const MatmulOperands& operands, Stream stream) {
+  TilesPlan plan = plan_tiles(problem, choices, backend.capacity());
+  const Scratch scratch(backend, plan.arranged_bytes + plan.partial_bytes, stream);
+  plan.arguments.operands = operands;
+  plan.arguments.arranged = scratch.data();
+  plan.arguments.partials = reinterpret_cast<float*>(scratch.data() + plan.arranged_bytes);
+  for (const Launch* launch : {&plan.arrange, &plan.multiply, &plan.reduce})
+    backend.launch(*launch, &plan.arguments, stream);
+}
+
 class CudaGgufKernels final : public GgufKernels {
  public:
   [[nodiscard]] std::span<const KernelTemplate* const> templates() const override {
-    static const std::array all{&pack_template(),    &dequantize_template(), &stream_template(),
+    static const std::array all{&pack_template(),    &dequantize_template(), &convert_template(), &stream_template(),
                                 &arrange_template(), &tiles_template(),      &reduce_template()};
     return all;
   }
@@ -81,19 +106,7 @@ class CudaGgufKernels final : public GgufKernels {
     const MatmulChoices choices =
         call.choices != nullptr ? MatmulChoices::from(*call.choices) : default_choices(problem);
     const MatmulOperands operands{matrix_in(call.weight, 0), call.x, call.out, call.bias, static_cast<int>(call.rows)};
-    if (choices.tiles == 0) {
-      StreamPlan plan = plan_stream(problem, choices, backend.capacity());
-      plan.arguments.operands = operands;
-      backend.launch(plan.launch, &plan.arguments, call.stream);
-      return;
-    }
-    TilesPlan plan = plan_tiles(problem, choices, backend.capacity());
-    const Scratch scratch(backend, plan.arranged_bytes + plan.partial_bytes, call.stream);
-    plan.arguments.operands = operands;
-    plan.arguments.arranged = scratch.data();
-    plan.arguments.partials = reinterpret_cast<float*>(scratch.data() + plan.arranged_bytes);
-    for (const Launch* launch : {&plan.arrange, &plan.multiply, &plan.reduce})
-      backend.launch(*launch, &plan.arguments, call.stream);
+    (choices.tiles == 0 ? run_stream : run_tiles)(backend, problem, choices, operands, call.stream);
   }
 
   void add_pack_variants(const WeightExtent& extent, bool big_endian, const Target& target,
@@ -126,7 +139,8 @@ class CudaGgufKernels final : public GgufKernels {
                            std::vector<Variant>& variants) const override {
     const MatmulChoices choices = MatmulChoices::from(values);
     if (choices.tiles == 0) {
-      variants.push_back(plan_stream(problem, choices, {}).launch.variant);
+      const StreamPlan plan = plan_stream(problem, choices, {}, true);
+      variants.insert(variants.end(), {plan.convert.variant, plan.multiply.variant});
     } else {
       const TilesPlan plan = plan_tiles(problem, choices, {});
       variants.insert(variants.end(), {plan.arrange.variant, plan.multiply.variant, plan.reduce.variant});

@@ -7,12 +7,11 @@
 namespace rudajit::cuda {
 
 MatmulChoices MatmulChoices::from(const PlanChoices& values) {
-  return {values[0], values[1], values[2],
-          values[3], values[4], values[5], static_cast<Split>(values[6])};
+  return {values[0], values[1], values[2], values[3], values[4], values[5], static_cast<Split>(values[6])};
 }
 
 PlanChoices MatmulChoices::values() const {
-  return {tiles, rows, warps, scale_sums, queue_kib, panel_kib, static_cast<int>(split)};
+  return {tiles, rows, warps, scale_sums, queue_kib, ring_kib, static_cast<int>(split)};
 }
 
 DType operand_type(const MatmulProblem& problem) {
@@ -23,10 +22,13 @@ DType operand_type(const MatmulProblem& problem) {
 MatmulChoices default_choices(const MatmulProblem& problem) {
   const int rows = static_cast<int>(std::bit_ceil(static_cast<u64>(problem.rows)));
   const bool floats = layout_of(problem.extent.format).family == Family::floats;
-  if (operand_type(problem) == DType::float32) return {.rows = std::min(rows, 8), .warps = 16, .queue_kib = 72, .panel_kib = 32};
-  if (rows <= 16) return {.rows = rows, .warps = 28, .scale_sums = !floats && rows <= 2, .queue_kib = 72, .panel_kib = 32};
-  if (problem.target.sm != 90) return {.tiles = 2, .rows = std::min(rows, 64), .warps = 8, .queue_kib = 48, .panel_kib = 64};
-  return {.tiles = 1, .rows = std::min(rows, 256), .warps = 8, .queue_kib = rows > 128 ? 24 : 48, .panel_kib = rows > 64 ? 192 : 64};
+  if (operand_type(problem) == DType::float32)
+    return {.rows = std::min(rows, 8), .warps = 16, .queue_kib = 72, .ring_kib = 32};
+  if (rows <= 16)
+    return {.rows = rows, .warps = 28, .scale_sums = !floats && rows <= 2, .queue_kib = 48, .ring_kib = 64};
+  if (problem.target.sm != 90)
+    return {.tiles = 2, .rows = std::min(rows, 64), .warps = 8, .queue_kib = 48, .ring_kib = 64};
+  return {.tiles = 1, .rows = std::min(rows, 256), .warps = 8, .queue_kib = 24, .ring_kib = rows > 64 ? 192 : 64};
 }
 
 std::vector<MatmulChoices> other_choices(const MatmulProblem&) { return {}; }

@@ -17,10 +17,11 @@ struct MatmulChoices {
   int warps = 16;
   int scale_sums = 0;
   int queue_kib = 0;  ///< of weights on their way to a block
-  int panel_kib = 0;  ///< of x: a panel of matmul_stream, or all the stages of matmul_tiles
+  int ring_kib = 0;   ///< of x, likewise
   Split split = Split::automatic;
 
-  static constexpr std::array<std::string_view, 7> names{"tiles", "rows", "warps", "scale_sums", "queue_kib", "panel_kib", "split"};
+  static constexpr std::array<std::string_view, 7> names{"tiles",     "rows",     "warps", "scale_sums",
+                                                         "queue_kib", "ring_kib", "split"};
 
   static MatmulChoices from(const PlanChoices& values);
   [[nodiscard]] PlanChoices values() const;

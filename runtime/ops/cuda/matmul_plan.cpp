@@ -10,7 +10,9 @@ namespace {
 
 /// A block asks for more than half of a multiprocessor's shared memory. Were there room for two, a launch that starts
 /// early would put two on each multiprocessor that falls idle first, and none on the others.
-int exclusive_shared_bytes(const Target& target, int needed) { return std::max(needed, max_shared_bytes(target) / 2 + 16); }
+int exclusive_shared_bytes(const Target& target, int needed) {
+  return std::max(needed, max_shared_bytes(target) / 2 + 16);
+}
 
 PackedMatrix matrix_of(const WeightExtent& extent) {
   return {nullptr, static_cast<int>(extent.rows), static_cast<int>(extent.width)};
@@ -23,20 +25,17 @@ int is_rough(const MatmulProblem& problem) {
                           layout.family != Family::floats && bits_of(layout.encoding) != 8);
 }
 
-struct Queues {
-  int depth;
-  int bytes;  ///< of all warps' queues and the codebook
-};
+/// A stage of matmul_stream holds several rounds where x is small, to spare barriers.
+constexpr int least_stage_bytes = 8192;
 
 /// As near to the choice as fits beside `other_bytes`.
-Queues queues_for(const MatmulProblem& problem, const MatmulChoices& choices, int other_bytes) {
+int queue_depth(const MatmulProblem& problem, const MatmulChoices& choices, int other_bytes) {
   const Layout& layout = layout_of(problem.extent.format);
   const StepLayout step(layout);
   const int round_bytes = choices.warps * std::max(choices.tiles, 1) * step.bytes;
   const int room = max_shared_bytes(problem.target) - step.codebook_bytes - other_bytes;
-  int depth = std::min({divide_up(choices.queue_kib * 1024, round_bytes), room / round_bytes, 8});
-  if (problem.target.sm < 80 || layout.family == Family::floats) depth = 0;
-  return {depth, step.codebook_bytes + depth * round_bytes};
+  if (problem.target.sm < 80 || layout.family == Family::floats) return 0;
+  return std::min({divide_up(choices.queue_kib * 1024, round_bytes), room / round_bytes, 8});
 }
 
 u32 as_count(int count) { return static_cast<u32>(count); }
@@ -68,7 +67,8 @@ int share_out(Schedule& schedule, Split split, int slots) {
 
 }  // namespace
 
-StreamPlan plan_stream(const MatmulProblem& problem, const MatmulChoices& choices, const Capacity& capacity) {
+StreamPlan plan_stream(const MatmulProblem& problem, const MatmulChoices& choices, const Capacity& capacity,
+                       bool x_is_plain) {
   const PackedMatrix weight = matrix_of(problem.extent);
   const DType operand = operand_type(problem);
 
@@ -76,25 +76,51 @@ StreamPlan plan_stream(const MatmulProblem& problem, const MatmulChoices& choice
   const int slots = std::max(1, capacity.processors / row_blocks);
   const int block_tiles = divide_up(weight.tiles(), round_up(divide_up(weight.tiles(), choices.warps), slots));
 
-  // The depth is comptime, so it must not depend on the shape: the panels get what it leaves.
+  // The depth is comptime, so it must not depend on the shape: the ring gets what it leaves.
   const int step_bytes = step_columns * choices.rows * size_of(operand);
-  const int sums_bytes = choices.warps * choices.rows * tile_rows * static_cast<int>(sizeof(float));
-  const Queues queues = queues_for(problem, choices, 2 * std::max(sums_bytes, 4 * step_bytes));
-  const int most_steps = (max_shared_bytes(problem.target) - queues.bytes) / 2 / step_bytes;
-  const int slices = std::min({choices.warps / block_tiles, weight.steps(), most_steps});
-  const int wanted_steps = std::min({choices.panel_kib * 1024 / step_bytes, round_up(weight.steps(), slices), most_steps});
-  const int panel_steps = std::max(1, wanted_steps / slices) * slices;
-  const int panel_bytes = std::max(sums_bytes, panel_steps * step_bytes);
+  const StepLayout step(layout_of(problem.extent.format));
+  const int depth = queue_depth(problem, choices, barrier_bytes + 8 * step_bytes);
+  const int fixed_bytes =
+      step.codebook_bytes + barrier_bytes + choices.warps * stream_warp_bytes(depth * step.bytes, choices.rows);
+  const int room_steps = (max_shared_bytes(problem.target) - fixed_bytes) / step_bytes;
+  const int slices = std::min({choices.warps / block_tiles, weight.steps(), room_steps / 2});
+  const int rounds = divide_up(weight.steps(), slices);
+  const bool converts_first = !x_is_plain && (rounds * slices > room_steps || row_blocks > 1);
+  int stage_steps = rounds * slices;
+  int stages = 1;
+  if (x_is_plain || converts_first) {
+    stage_steps = std::clamp(std::min(least_stage_bytes / step_bytes, room_steps / 2) / slices, 1, rounds) * slices;
+    stages = std::clamp(choices.ring_kib * 1024 / (stage_steps * step_bytes), 2,
+                        std::min(room_steps / stage_steps, max_stages));
+  }
 
+  const i64 padded_width = i64{weight.steps()} * step_columns;
+  const int convert_blocks =
+      converts_first ? static_cast<int>(divide_up(padded_width * size_of(operand) / 16, helper_threads)) : 0;
+  const bool overlaps = problem.target.sm >= 90;
   const Variant variant(stream_template(), problem.target,
                         {problem.extent.format.index(), static_cast<int>(operand), choices.rows, choices.scale_sums,
-                         choices.scale_sums != 0 ? 0 : is_rough(problem), choices.warps, queues.depth});
-  return {{.variant = variant,
-           .grid = {as_count(divide_up(weight.tiles(), block_tiles)), as_count(row_blocks), 1},
-           .threads = (choices.warps + loading_warps) * warp_size,
-           .shared_bytes = exclusive_shared_bytes(problem.target, queues.bytes + 2 * panel_bytes),
-           .overlaps = problem.target.sm >= 90},
-          {.operands = {}, .block_tiles = block_tiles, .slices = slices, .panel_steps = panel_steps, .panel_bytes = panel_bytes}};
+                         choices.scale_sums != 0 ? 0 : is_rough(problem), choices.warps, depth});
+  return {
+      .convert = {.variant = {convert_template(), problem.target, {static_cast<int>(operand)}},
+                  .grid = {as_count(convert_blocks), static_cast<u32>(problem.rows), 1},
+                  .threads = helper_threads,
+                  .overlaps = overlaps},
+      .multiply = {.variant = variant,
+                   .grid = {as_count(divide_up(weight.tiles(), block_tiles)), as_count(row_blocks), 1},
+                   .threads = (choices.warps + loading_warps) * warp_size,
+                   .shared_bytes =
+                       exclusive_shared_bytes(problem.target, fixed_bytes + stages * stage_steps * step_bytes),
+                   .overlaps = overlaps},
+      .arguments = {.operands = {},
+                    .block_tiles = block_tiles,
+                    .block_tiles_inverse = small_inverse(block_tiles),
+                    .slices = slices,
+                    .stages = stages,
+                    .stage_steps = stage_steps,
+                    .x_is_plain = x_is_plain || converts_first},
+      .converted = {nullptr, padded_width, 1, static_cast<Element>(operand)},
+      .converted_bytes = converts_first ? static_cast<std::size_t>(problem.rows * padded_width * size_of(operand)) : 0};
 }
 
 TilesPlan plan_tiles(const MatmulProblem& problem, const MatmulChoices& choices, const Capacity& capacity) {
@@ -112,9 +138,11 @@ TilesPlan plan_tiles(const MatmulProblem& problem, const MatmulChoices& choices,
   const int blocks = share_out(schedule, choices.split, capacity.processors);
   const int split_patches = schedule.patches() - schedule.whole;
 
-  const int stages = std::clamp(choices.panel_kib * 1024 / stage_bytes(choices.rows), 2, max_stages);
+  const int stages = std::clamp(choices.ring_kib * 1024 / stage_bytes(choices.rows), 2, max_stages);
   const int ring_bytes = stages * stage_bytes(choices.rows) + barrier_bytes;
-  const Queues queues = queues_for(problem, choices, ring_bytes);
+  const int depth = queue_depth(problem, choices, ring_bytes);
+  const StepLayout step(layout_of(problem.extent.format));
+  const int queue_bytes = depth * choices.warps * choices.tiles * step.bytes;
   Target target = problem.target;
   target.arch_specific = target.sm == 90 && choices.tiles == 1;
 
@@ -123,29 +151,26 @@ TilesPlan plan_tiles(const MatmulProblem& problem, const MatmulChoices& choices,
   const int step_groups =
       std::clamp(divide_up(capacity.processors, row_groups), divide_up(schedule.steps, 4), schedule.steps);
   const int patch_values = schedule.block_rows * schedule.block_columns;
-  return {.arrange = {.variant = {arrange_template(), problem.target, {operand}},
-                      .grid = {as_count(step_groups), as_count(row_groups), 1},
-                      .threads = helper_threads,
-                      .overlaps = overlaps},
-          .multiply = {.variant = {tiles_template(),
-                                   target,
-                                   {problem.extent.format.index(), operand, dtype, choices.rows, is_rough(problem),
-                                    choices.warps, choices.tiles, queues.depth}},
-                       .grid = {as_count(blocks), 1, 1},
-                       .threads = (choices.warps + copying_warps(choices.rows)) * warp_size,
-                       .shared_bytes = exclusive_shared_bytes(target, ring_bytes + queues.bytes),
-                       .overlaps = overlaps},
-          .reduce = {.variant = {reduce_template(), problem.target, {dtype}},
-                     .grid = {as_count(divide_up(patch_values, 4 * helper_threads)), as_count(split_patches), 1},
-                     .threads = helper_threads,
-                     .overlaps = overlaps},
-          .arguments = {.operands = {},
-                        .schedule = schedule,
-                        .arranged = nullptr,
-                        .partials = nullptr,
-                        .stages = stages},
-          .arranged_bytes = std::size_t{1} * schedule.row_blocks * schedule.steps * stage_bytes(choices.rows),
-          .partial_bytes = split_patches == 0 ? 0 : sizeof(float) * schedule.slot_start(split_patches, blocks)};
+  return {
+      .arrange = {.variant = {arrange_template(), problem.target, {operand}},
+                  .grid = {as_count(step_groups), as_count(row_groups), 1},
+                  .threads = helper_threads,
+                  .overlaps = overlaps},
+      .multiply = {.variant = {tiles_template(),
+                               target,
+                               {problem.extent.format.index(), operand, dtype, choices.rows, is_rough(problem),
+                                choices.warps, choices.tiles, depth}},
+                   .grid = {as_count(blocks), 1, 1},
+                   .threads = (choices.warps + copying_warps(choices.rows)) * warp_size,
+                   .shared_bytes = exclusive_shared_bytes(target, ring_bytes + step.codebook_bytes + queue_bytes),
+                   .overlaps = overlaps},
+      .reduce = {.variant = {reduce_template(), problem.target, {dtype}},
+                 .grid = {as_count(divide_up(patch_values, 4 * helper_threads)), as_count(split_patches), 1},
+                 .threads = helper_threads,
+                 .overlaps = overlaps},
+      .arguments = {.operands = {}, .schedule = schedule, .arranged = nullptr, .partials = nullptr, .stages = stages},
+      .arranged_bytes = std::size_t{1} * schedule.row_blocks * schedule.steps * stage_bytes(choices.rows),
+      .partial_bytes = split_patches == 0 ? 0 : sizeof(float) * schedule.slot_start(split_patches, blocks)};
 }
 
 }  // namespace rudajit::cuda

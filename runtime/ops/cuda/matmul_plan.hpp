@@ -8,8 +8,11 @@ namespace rudajit::cuda {
 
 /// In both plans the arguments lack only their pointers.
 struct StreamPlan {
-  Launch launch;
+  Launch convert;  ///< its grid is empty where x is plain, or fits in shared memory at once
+  Launch multiply;
   StreamArguments arguments;
+  Matrix converted;
+  std::size_t converted_bytes;
 };
 
 struct TilesPlan {
@@ -21,7 +24,8 @@ struct TilesPlan {
   std::size_t partial_bytes;
 };
 
-StreamPlan plan_stream(const MatmulProblem& problem, const MatmulChoices& choices, const Capacity& capacity);
+StreamPlan plan_stream(const MatmulProblem& problem, const MatmulChoices& choices, const Capacity& capacity,
+                       bool x_is_plain);
 TilesPlan plan_tiles(const MatmulProblem& problem, const MatmulChoices& choices, const Capacity& capacity);
 
 }  // namespace rudajit::cuda

@@ -32,13 +32,25 @@ const KernelTemplate& dequantize_template() {
   return kernel;
 }
 
+const KernelTemplate& convert_template() {
+  static const std::array parameters{dtype_parameter("operand")};
+  static const KernelTemplate kernel{.name = "convert",
+                                     .header = "cuda/convert.cuh",
+                                     .symbol = "rudajit::cuda::Convert",
+                                     .cuda = true,
+                                     .parameters = parameters,
+                                     .summary = "Activations of any type and stride to plain rows"};
+  return kernel;
+}
+
 const KernelTemplate& stream_template() {
   static const std::array parameters{format_parameter(),
                                      dtype_parameter("operand"),
                                      integer_parameter("rows", 1, 1, 16),
                                      boolean_parameter("scale_sums"),
                                      boolean_parameter("rough"),
-                                     integer_parameter("warps", 16, 4, 28, 4), integer_parameter("depth", 0, 0, 8)};
+                                     integer_parameter("warps", 16, 4, 28, 4),
+                                     integer_parameter("depth", 0, 0, 8)};
   static const KernelTemplate kernel{.name = "matmul_stream",
                                      .header = "cuda/matmul_stream.cuh",
                                      .symbol = "rudajit::cuda::MatmulStream",

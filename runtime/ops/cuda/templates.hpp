@@ -7,6 +7,7 @@ namespace rudajit::cuda {
 
 const KernelTemplate& pack_template();
 const KernelTemplate& dequantize_template();
+const KernelTemplate& convert_template();
 const KernelTemplate& stream_template();
 const KernelTemplate& arrange_template();
 const KernelTemplate& tiles_template();

@@ -1,9 +1,11 @@
-// Barriers in shared memory, and the asynchronous copies that complete on them (sm_80 on).
+// Barriers in shared memory, and the asynchronous copies that complete on them.
 #pragma once
 
 #include "cuda/ptx/memory.cuh"
 
 namespace rudajit::ptx {
+
+#if RJ_SM >= 80
 
 /// A phase ends at the last of `arrivals` arrivals. A sync_block() must come between this and any use.
 RJ_FN void barrier_init(u64* barrier, int arrivals) {
@@ -32,9 +34,11 @@ RJ_FN void barrier_wait(u64* barrier, int parity) {
 #undef RJ_BARRIER_TEST
 }
 
-/// Starts to copy 16 aligned bytes from global to shared memory.
-RJ_FN void copy_async(void* to, const void* from) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from) : "memory");
+/// Starts to copy 16 aligned bytes from global to shared memory; or, where not `wanted`, 16 zeros.
+RJ_FN void copy_async(void* to, const void* from, bool wanted = true) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
+               "r"(wanted ? 16 : 0)
+               : "memory");
 }
 
 RJ_FN void copy_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
@@ -49,6 +53,31 @@ RJ_FN void copy_wait() {
 RJ_FN void barrier_arrive_after_copies(u64* barrier) {
   asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(barrier)) : "memory");
 }
+
+#else
+
+// sm_75 has none of these. There a copy lands at once, and a barrier is a count of all arrivals and a phase's length.
+
+RJ_FN void barrier_init(u64* barrier, int arrivals) { *barrier = static_cast<u64>(arrivals) << 32; }
+
+RJ_FN void barrier_arrive(u64* barrier) {
+  __threadfence_block();
+  atomicAdd(reinterpret_cast<u32*>(barrier), 1U);
+}
+
+RJ_FN void barrier_wait(u64* barrier, int parity) {
+  const volatile u32* state = reinterpret_cast<u32*>(barrier);
+  while (state[0] / state[1] % 2 == parity) __nanosleep(20);
+  __threadfence_block();
+}
+
+RJ_FN void copy_async(void* to, const void* from, bool wanted = true) {
+  *static_cast<cuda::Words<4>*>(to) = wanted ? *static_cast<const cuda::Words<4>*>(from) : cuda::Words<4>{};
+}
+
+RJ_FN void barrier_arrive_after_copies(u64* barrier) { barrier_arrive(barrier); }
+
+#endif
 
 #if RJ_SM >= 90
 /// Arrives at the barrier, whose phase then also waits for this copy from global to shared memory. Addresses and
