@@ -88,7 +88,8 @@ void print_cell(const Options& options, const Limits& limits, const Cell& cell) 
              gpu ? microseconds(cell.gpu_limit_seconds(limits)) : share(operation_rate, cell.peak_rate),
              gpu || !cell.is_right() ? verdict(cell, limits) : "", fmt::format("{:.1e}", cell.ours.error));
   if (!cell.contest) return;
-  const auto out = std::ranges::count_if(cell.contest->candidates, [](const Candidate& plan) { return !plan.figure; });
+  const auto out =
+      std::ranges::count_if(cell.contest->candidates, [](const timing::Candidate& plan) { return !plan.figure; });
   fmt::print("  {}; the default takes {} us{}\n", cell.contest->best().description,
              microseconds(cell.contest->default_seconds),
              out == 0 ? "" : fmt::format("; {} plans are WRONG or do not run", out));
