@@ -49,9 +49,11 @@ class AccessChecker {
     note_line();
     const llvm::FunctionCallee access =
         module_.getOrInsertFunction("rj_sim_access", builder_.getVoidTy(), builder_.getPtrTy(), builder_.getInt64Ty(),
-                                    builder_.getInt32Ty(), builder_.getInt32Ty());
-    builder_.CreateCall(access, {pointer, builder_.CreateZExt(bytes, builder_.getInt64Ty()),
-                                 builder_.getInt32(alignment.value()), builder_.getInt32(writes ? 1 : 0)});
+                                    builder_.getInt32Ty(), builder_.getInt32Ty(), builder_.getInt32Ty());
+    const bool is_volatile = builder_.GetInsertPoint()->isVolatile();
+    builder_.CreateCall(
+        access, {pointer, builder_.CreateZExt(bytes, builder_.getInt64Ty()), builder_.getInt32(alignment.value()),
+                 builder_.getInt32(writes ? 1 : 0), builder_.getInt32(is_volatile ? 1 : 0)});
   }
 
   /// The line is the kernel's own, not that of a built-in or a twin that was inlined there.

@@ -23,7 +23,7 @@ extern "C" {
 
 /// The compiler adds the uses of these two.
 extern const char* rj_sim_line;
-void rj_sim_access(const void* pointer, u64 bytes, int alignment, int writes);
+void rj_sim_access(const void* pointer, u64 bytes, int alignment, int writes, int is_volatile);
 
 __attribute__((const)) u32 rj_sim_special(Special which);
 void rj_sim_trap();
@@ -37,7 +37,6 @@ void rj_sim_atomic(void* pointer, int bytes);
 void rj_sim_fence();
 void rj_sim_proxy_fence();
 void rj_sim_wait_for_earlier_launches();
-Words rj_sim_load_once(const void* from, int bytes);
 void rj_sim_prefetch(const void* from, int bytes);
 
 /// Returns the number of threads that voted true.
@@ -52,7 +51,7 @@ Floats rj_sim_mma(Element type, Words a, Words b, Floats sums);
 void rj_sim_mbarrier_init(void* barrier, int arrivals);
 void rj_sim_mbarrier_arrive(void* barrier);
 void rj_sim_mbarrier_wait(void* barrier, int parity);
-void rj_sim_copy_async(void* to, const void* from);
+void rj_sim_copy_async(void* to, const void* from, bool wanted);
 void rj_sim_copy_commit();
 void rj_sim_copy_wait(int groups_left);
 void rj_sim_arrive_after_copies(void* barrier);

@@ -12,7 +12,7 @@
 namespace rudajit::test {
 
 Variant Snippet::variant(Target target) const {
-  const std::string text = R"(
+  const std::string text = std::string(as_sm_75 ? "#undef RJ_SM\n#define RJ_SM 75" : "") + R"(
 #include "cuda/ptx.cuh"
 using namespace rudajit;
 extern __shared__ __align__(1024) u32 shared[];

@@ -22,6 +22,7 @@ struct Snippet {
   std::uint32_t blocks = 1;
   int shared_bytes = 0;
   bool overlaps = false;
+  bool as_sm_75 = false;  ///< takes the wrappers of sm_75, on any device
   int least_sm = 75;
   bool arch_specific = false;  ///< for least_sm alone
 

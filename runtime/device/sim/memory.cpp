@@ -1,7 +1,6 @@
 #include "runtime/device/sim/memory.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "runtime/device/sim/hooks.hpp"
 
@@ -11,7 +10,7 @@ namespace {
 std::uintptr_t number(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
 std::string deed(Use use, std::size_t bytes) {
-  constexpr std::array verbs{"reads ", "writes ", "atomically updates "};
+  constexpr std::array verbs{"reads ", "writes ", "atomically updates ", "reads "};
   return verbs.at(static_cast<int>(use)) + std::to_string(bytes) + (bytes == 1 ? " byte " : " bytes ");
 }
 
@@ -43,7 +42,7 @@ std::string describe_shared(const Thread& thread, std::size_t offset) {
 }
 
 std::string describe_race(const Block& block, const Access& earlier) {
-  constexpr std::array nouns{"read by ", "write by ", "atomic update by "};
+  constexpr std::array nouns{"read by ", "write by ", "atomic update by ", "read by "};
   return (earlier.time == in_flight ? "before the wait for an asynchronous " : "in a race with the ") +
          (nouns.at(static_cast<int>(earlier.use)) + block.name_of(earlier.agent));
 }
@@ -67,14 +66,6 @@ bool overlaps_earlier_launches(const Thread& thread) {
               ", before waiting for earlier launches");
 }
 
-Words load_once(Thread& thread, const void* from, int bytes) {
-  check_alignment(from, bytes, "the load");
-  check_copy_source(thread, from, bytes);
-  Words words{};
-  std::memcpy(&words, from, bytes);
-  return words;
-}
-
 void prefetch(Thread& thread, const void* from, int bytes) {
   constexpr int chunk_bytes = 16;
   if (bytes < 0 || bytes % chunk_bytes != 0) throw Fault("prefetches " + std::to_string(bytes) + " bytes");
@@ -85,9 +76,9 @@ void prefetch(Thread& thread, const void* from, int bytes) {
 // Whatever these launches did, in another program an earlier one could be using any buffer.
 void check_global(Thread& thread, const void* pointer, std::size_t bytes, Use use) {
   Region& buffer = buffer_holding(thread, pointer, bytes, use);
-  if (buffer.of_kernel && use == Use::read) return;
+  if (buffer.of_kernel && !changes(use)) return;
   if (overlaps_earlier_launches(thread)) refuse_as_early(thread, pointer, bytes, use);
-  if (use != Use::read) buffer.written.add(number(pointer), bytes);
+  if (changes(use)) buffer.written.add(number(pointer), bytes);
 }
 
 void check_any(Thread& thread, const void* pointer, std::size_t bytes, Use use) {
@@ -100,11 +91,15 @@ void check_any(Thread& thread, const void* pointer, std::size_t bytes, Use use) 
   }
 }
 
-void access(Thread& thread, const void* pointer, u64 bytes, int alignment, int writes) {
+void access(Thread& thread, const void* pointer, u64 bytes, int alignment, int writes, int is_volatile) {
   if (bytes == 0) return;
   if (--thread.turn_left == 0) yield(thread);
   check_alignment(pointer, alignment, "its type");
-  check_any(thread, pointer, bytes, writes != 0 ? Use::write : Use::read);
+  if (is_volatile != 0) {
+    check_any(thread, pointer, bytes, writes != 0 ? Use::atomic : Use::poll);
+  } else {
+    check_any(thread, pointer, bytes, writes != 0 ? Use::write : Use::read);
+  }
 }
 
 void atomic(Thread& thread, void* pointer, int bytes) {
@@ -160,10 +155,10 @@ void check_alignment(const void* pointer, std::size_t alignment, const char* nee
 }
 
 Imports memory_calls() {
-  return {
-      RUDAJIT_SIM_CALL(access),         RUDAJIT_SIM_CALL(load_once),      RUDAJIT_SIM_CALL(prefetch),
-      RUDAJIT_SIM_CALL(shared_address), RUDAJIT_SIM_CALL(shared_pointer), RUDAJIT_SIM_CALL(atomic),
-      RUDAJIT_SIM_CALL(fence),          RUDAJIT_SIM_CALL(proxy_fence),    RUDAJIT_SIM_CALL(wait_for_earlier_launches)};
+  return {RUDAJIT_SIM_CALL(access),         RUDAJIT_SIM_CALL(prefetch),
+          RUDAJIT_SIM_CALL(shared_address), RUDAJIT_SIM_CALL(shared_pointer),
+          RUDAJIT_SIM_CALL(atomic),         RUDAJIT_SIM_CALL(fence),
+          RUDAJIT_SIM_CALL(proxy_fence),    RUDAJIT_SIM_CALL(wait_for_earlier_launches)};
 }
 
 }  // namespace rudajit::sim

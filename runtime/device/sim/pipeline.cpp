@@ -36,16 +36,15 @@ void arrive(Thread& thread, MBarrier& barrier) {
   wake(*thread.grid, barrier);
 }
 
-void copy(Thread& thread, void* to, const void* from, int bytes, const Access& write) {
+void check_destination(Thread& thread, const void* to, int bytes, const Access& write) {
   check_alignment(to, chunk_bytes, "an asynchronous copy");
-  check_alignment(from, chunk_bytes, "an asynchronous copy");
-  if (from != nullptr) check_copy_source(thread, from, bytes);
   check_shared(thread, to, bytes, write);
-  if (from != nullptr) {
-    std::memcpy(to, from, bytes);
-  } else {
-    std::memset(to, 0, bytes);
-  }
+}
+
+void copy(Thread& thread, void* to, const void* from, int bytes) {
+  check_alignment(from, chunk_bytes, "an asynchronous copy");
+  check_copy_source(thread, from, bytes);
+  std::memcpy(to, from, bytes);
 }
 
 void mbarrier_init(Thread& thread, void* pointer, int arrivals) {
@@ -70,8 +69,13 @@ void mbarrier_wait(Thread& thread, void* pointer, int parity) {
   barrier.order.acquire(thread.view);
 }
 
-void copy_async(Thread& thread, void* to, const void* from) {
-  copy(thread, to, from, chunk_bytes, {.time = in_flight, .agent = thread.view.agent, .use = Use::write});
+void copy_async(Thread& thread, void* to, const void* from, bool wanted) {
+  check_destination(thread, to, chunk_bytes, {.time = in_flight, .agent = thread.view.agent, .use = Use::write});
+  if (wanted) {
+    copy(thread, to, from, chunk_bytes);
+  } else {
+    std::memset(to, 0, chunk_bytes);
+  }
   thread.copies.add() = static_cast<std::byte*>(to) - thread.block->shared;
 }
 
@@ -96,8 +100,9 @@ void copy_bulk(Thread& thread, void* to, const void* from, int bytes, void* poin
     throw Fault("starts a bulk copy of " + std::to_string(bytes) + " bytes, not a positive multiple of 16 below 2^20");
   }
   MBarrier& barrier = use(thread, pointer);
-  copy(thread, to, from, bytes,
-       {.time = ++barrier.copies, .agent = barrier.copier, .use = Use::write, .async_proxy = true});
+  check_destination(thread, to, bytes,
+                    {.time = ++barrier.copies, .agent = barrier.copier, .use = Use::write, .async_proxy = true});
+  copy(thread, to, from, bytes);
   arrive(thread, barrier);
 }
 

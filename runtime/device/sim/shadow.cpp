@@ -6,7 +6,9 @@ namespace {
 bool follows(const Viewpoint& view, const Access& earlier) { return view.follows(earlier.agent, earlier.time); }
 
 bool conflicts(const Access& access, const Access& earlier, const Viewpoint& view) {
-  return (access.use == Use::write || access.use != earlier.use) && !follows(view, earlier);
+  const auto are = [&](Use one, Use other) { return access.use == one && earlier.use == other; };
+  return (access.use == Use::write || are(Use::read, Use::atomic) || are(Use::atomic, Use::read)) &&
+         !follows(view, earlier);
 }
 
 bool same_warp(const Access& a, const Access& b) { return a.agent / 32 == b.agent / 32; }

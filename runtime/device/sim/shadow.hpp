@@ -11,7 +11,14 @@
 
 namespace rudajit::sim {
 
-enum class Use : std::uint8_t { read, write, atomic };
+enum class Use : std::uint8_t {
+  read,
+  write,
+  atomic,  ///< or a volatile write
+  poll,    ///< a volatile read, which may meet atomic updates
+};
+
+inline bool changes(Use use) { return use == Use::write || use == Use::atomic; }
 
 struct Access {
   Time time = 0;  ///< 0: there was none

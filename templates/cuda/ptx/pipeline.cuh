@@ -3,9 +3,11 @@
 
 #include "cuda/ptx/memory.cuh"
 
-namespace rudajit::ptx {
+#if RJ_SM < 80
+#include "cuda/ptx/pipeline_sm75.cuh"
+#else
 
-#if RJ_SM >= 80
+namespace rudajit::ptx {
 
 /// A phase ends at the last of `arrivals` arrivals. A sync_block() must come between this and any use.
 RJ_FN void barrier_init(u64* barrier, int arrivals) {
@@ -54,31 +56,6 @@ RJ_FN void barrier_arrive_after_copies(u64* barrier) {
   asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(barrier)) : "memory");
 }
 
-#else
-
-// sm_75 has none of these. There a copy lands at once, and a barrier is a count of all arrivals and a phase's length.
-
-RJ_FN void barrier_init(u64* barrier, int arrivals) { *barrier = static_cast<u64>(arrivals) << 32; }
-
-RJ_FN void barrier_arrive(u64* barrier) {
-  __threadfence_block();
-  atomicAdd(reinterpret_cast<u32*>(barrier), 1U);
-}
-
-RJ_FN void barrier_wait(u64* barrier, int parity) {
-  const volatile u32* state = reinterpret_cast<u32*>(barrier);
-  while (state[0] / state[1] % 2 == parity) __nanosleep(20);
-  __threadfence_block();
-}
-
-RJ_FN void copy_async(void* to, const void* from, bool wanted = true) {
-  *static_cast<cuda::Words<4>*>(to) = wanted ? *static_cast<const cuda::Words<4>*>(from) : cuda::Words<4>{};
-}
-
-RJ_FN void barrier_arrive_after_copies(u64* barrier) { barrier_arrive(barrier); }
-
-#endif
-
 #if RJ_SM >= 90
 /// Arrives at the barrier, whose phase then also waits for this copy from global to shared memory. Addresses and
 /// size are multiples of 16.
@@ -93,3 +70,5 @@ RJ_FN void copy_bulk(void* to, const void* from, int bytes, u64* barrier) {
 #endif
 
 }  // namespace rudajit::ptx
+
+#endif

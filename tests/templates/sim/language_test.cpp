@@ -100,6 +100,25 @@ TEST_CASE("atomics, in global and shared memory") {
   check_on_cuda(snippet, {5 * 2016, 319, -63U, 127, 20, 80, -640U, 31, std::bit_cast<std::uint32_t>(160.F), 7, 2, 5});
 }
 
+TEST_CASE("a volatile flag and two fences order shared memory") {
+  const Snippet snippet{.statements = R"(
+      volatile u32* flag = shared;
+      if (t == 0) *flag = 0;
+      __syncthreads();
+      if (t == 32) {
+        shared[1] = 7;
+        __threadfence_block();
+        *flag = 1;
+      } else if (t < 32) {
+        while (*flag == 0) {}
+        __threadfence_block();
+        out[t] = shared[1];
+      })",
+                        .threads = 64,
+                        .shared_bytes = 8};
+  check_on_cuda(snippet, Words(32, 7));
+}
+
 TEST_CASE("blocks that poll for each other all get to run") {
   const Snippet snippet{.statements = R"(
       if (t == 0) {

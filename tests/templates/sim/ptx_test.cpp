@@ -128,23 +128,23 @@ TEST_CASE("ptx: fma_pair rounds once, and fma_relu_pair clamps") {
   }
 }
 
-TEST_CASE("ptx: load_once in each width, after a prefetch") {
-  const Words in = random_words(128);
+TEST_CASE("ptx: groups of copies land in order, and an unwanted copy gives zeros") {
+  const Words in = random_words(3 * 128);
   const Snippet snippet{.statements = R"(
-      const auto* bytes = reinterpret_cast<const u8*>(in);
-      ptx::prefetch_range(bytes, 512, t);
-      const auto four = ptx::load_once(reinterpret_cast<const cuda::Words<4>*>(in) + t);
-      const auto two = ptx::load_once(reinterpret_cast<const cuda::Words<2>*>(in) + t);
-      const auto one = ptx::load_once(reinterpret_cast<const cuda::Words<1>*>(in) + t);
-      out[t] = four.word[0] + 3 * four.word[1] + 5 * four.word[2] + 7 * four.word[3] + 11 * two.word[0] +
-               13 * two.word[1] + 17 * one.word[0] + 19 * ptx::load_once_narrow<2>(bytes + 4 * t + 2) +
-               23 * ptx::load_once_narrow<1>(bytes + 4 * t + 1);)",
-                        .in = in};
-  check_on_cuda(snippet, tabulate(32, [&](std::size_t t) {
-                  return in[4 * t] + (3 * in[(4 * t) + 1]) + (5 * in[(4 * t) + 2]) + (7 * in[(4 * t) + 3]) +
-                         (11 * in[2 * t]) + (13 * in[(2 * t) + 1]) + (17 * in[t]) + (19 * (in[t] >> 16)) +
-                         (23 * ((in[t] >> 8) % 256));
-                }));
+      ptx::prefetch_range(reinterpret_cast<const u8*>(in), 3 * 512, t);
+      static_for<3>([&](auto group) {
+        ptx::copy_async(shared + 128 * group + 4 * t, in + 128 * group + 4 * t, t % 3 != group);
+        ptx::copy_commit();
+      });
+      static_for<3>([&](auto group) {
+        ptx::copy_wait<2 - decltype(group)::value>();
+        ptx::sync_warp();
+        for (int i = 128 * group + t; i < 128 * (group + 1); i += 32) out[i] = shared[i];
+      });)",
+                        .in = in,
+                        .shared_bytes = 3 * 512,
+                        .least_sm = 80};
+  check_on_cuda(snippet, tabulate(3 * 128, [&](int i) { return i % 128 / 4 % 3 == i / 128 ? 0 : in[i]; }));
 }
 
 TEST_CASE("ptx: shared memory, barriers and shuffles") {
@@ -197,7 +197,8 @@ TEST_CASE("ptx: mma") {
 TEST_CASE("ptx: one warp feeds two through a ring of mbarriers, by each kind of copy") {
   constexpr int rounds = 7;
   const Words in = random_words(rounds * 128);
-  const std::array<std::tuple<std::string, int, int>, 3> fills{{
+  const std::array<std::tuple<std::string, int, int>, 4> fills{{
+      {"ptx::copy_async(stage + 4 * t, from + 4 * t); ptx::barrier_arrive_after_copies(full);", 32, 75},
       {"for (int i = 4 * t; i < 4 * t + 4; ++i) stage[i] = from[i]; ptx::barrier_arrive(full);", 32, 80},
       {"ptx::copy_async(stage + 4 * t, from + 4 * t); ptx::barrier_arrive_after_copies(full);", 32, 80},
       {"if (t < 2) ptx::copy_bulk(stage + 64 * t, from + 64 * t, 256, full);", 2, 90},
@@ -225,6 +226,7 @@ TEST_CASE("ptx: one warp feeds two through a ring of mbarriers, by each kind of 
                           .in = in,
                           .threads = 96,
                           .shared_bytes = 1024 + 32,
+                          .as_sm_75 = least_sm == 75,
                           .least_sm = least_sm};
     check_on_cuda(snippet, tabulate(rounds * 64, [&](int i) {
                     return in[(i / 64 * 128) + (i % 64)] - in[(i / 64 * 128) + 127 - (i % 64)];
@@ -294,16 +296,19 @@ TEST_CASE("ptx: overlapping launches see what the one before wrote, once they ha
   constexpr int launches = 20;
   const Snippet step{.statements = R"(
       ptx::admit_next_launch();
-      const u32 weight = ptx::load_once_narrow<1>(reinterpret_cast<const u8*>(in));
+      ptx::copy_async(shared + 4 * t, in);
+      ptx::copy_commit();
+      ptx::copy_wait<0>();
       ptx::wait_for_earlier_launches();
       __nanosleep(2000);
-      out[32 * b + t] += weight;)",
+      out[32 * b + t] += shared[4 * t];)",
                      .blocks = 4,
+                     .shared_bytes = 512,
                      .overlaps = true,
                      .least_sm = 90};
   CHECK(obtain_binary(step.variant({.sm = 90})).warnings == "");
   for (const Device& device : step.devices()) {
-    const DeviceArray in(device, Words{3});
+    const DeviceArray in(device, Words(4, 3));
     const DeviceArray<std::uint32_t> sums(device, 128);
     for (int i = 0; i < launches; ++i) step.launch(device, in.data(), sums.data());
     CHECK(sums.read() == Words(128, 3 * launches));

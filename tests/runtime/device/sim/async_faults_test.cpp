@@ -70,13 +70,12 @@ TEST_SUITE("host compiler") {
                 "overwritten");
   }
 
-  TEST_CASE("sim: copies, loads and prefetches are checked like any access") {
+  TEST_CASE("sim: copies and prefetches are checked like any access") {
     check_fault(with_barrier(1, "if (t == 0) ptx::copy_bulk(tile, in, 24, full);"), "bulk copy of 24 bytes");
     check_fault(with_barrier(1, "if (t == 0) ptx::copy_bulk(tile, in + 4, 2048, full);"), "outside every buffer");
     check_fault(with_barrier(1, "if (t == 0) ptx::copy_bulk(tile + 4, in, 2048, full);"), "out of bounds");
     check_fault(with_barrier(1, "ptx::copy_async(tile + 4 * t, in + 1);"), "misaligned");
     check_fault(with_barrier(1, "out[t] = ptx::load_matrices(tile + 2).word[0];"), "ldmatrix needs a multiple of 16");
-    check_fault(with_barrier(1, "ptx::load_once(reinterpret_cast<const cuda::Words<4>*>(in + 2));"), "misaligned");
     check_fault(with_barrier(1, "ptx::prefetch_range(reinterpret_cast<const u8*>(in), 2064, t);"),
                 "outside every buffer");
   }
@@ -128,7 +127,10 @@ TEST_SUITE("host compiler") {
 
     const Device sim = Device::open("sim");
     const DeviceArray<std::uint32_t> buffer(sim, 32);
-    const Snippet reader{.statements = "ptx::load_once_narrow<1>(reinterpret_cast<const u8*>(in));", .overlaps = true};
+    const Snippet reader{.statements = "ptx::copy_async(shared, in); ptx::copy_commit(); ptx::copy_wait<0>();",
+                         .threads = 1,
+                         .shared_bytes = 16,
+                         .overlaps = true};
     Snippet{.statements = "out[t] = 1;"}.launch(sim, nullptr, buffer.data());
     CHECK(error_of([&] { reader.launch(sim, buffer.data(), nullptr); }) == Holds{early});
     sim.synchronize();
