@@ -30,9 +30,7 @@ class ByteDot {
     total_ = __builtin_ia32_vpdpbusd512(total_, as<Bytes>(weights), as<Chars>(x));
     settle(total_);
 #elif defined(__ARM_FEATURE_DOTPROD)
-    constexpr int signed_words = 34;  // NEON builtins take their type as a code
-    total_ = as<Ints>(
-        __builtin_neon_vdotq_s32(as<SignedBytes>(total_), as<SignedBytes>(weights), as<SignedBytes>(x), signed_words));
+    asm volatile("sdot %0.4s, %1.16b, %2.16b" : "+w"(total_) : "w"(weights), "w"(x));
 #else
     recent_ = step % depth() == 0 ? pair_products(weights, x) : recent_ + pair_products(weights, x);
     if ((step + 1) % depth() == 0) {

@@ -23,6 +23,15 @@ std::vector<Device> real_gpus();
 /// Says that the running test, or a part of it, was skipped.
 void report_skipped(const std::string& reason);
 
+/// Sets the number of CPU threads while this lives.
+struct ScopedThreads {
+  explicit ScopedThreads(int count) { set_cpu_threads(count); }
+  ScopedThreads(const ScopedThreads&) = delete;
+  ScopedThreads& operator=(const ScopedThreads&) = delete;
+  ~ScopedThreads() { set_cpu_threads(before); }
+  int before = cpu_threads();
+};
+
 /// An array in a device's memory.
 template <class T>
 class DeviceArray {

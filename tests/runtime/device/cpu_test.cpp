@@ -16,14 +16,6 @@
 namespace rudajit::test {
 namespace {
 
-struct ScopedThreads {
-  explicit ScopedThreads(int count) { set_cpu_threads(count); }
-  ScopedThreads(const ScopedThreads&) = delete;
-  ScopedThreads& operator=(const ScopedThreads&) = delete;
-  ~ScopedThreads() { set_cpu_threads(before); }
-  int before = cpu_threads();
-};
-
 /// Runs the statements, which see `float* p`, `task` and `scratch`.
 void run_on(const Device& device, const std::string& statements, float* data, std::uint32_t tasks = 1,
             int scratch_bytes = 0) {
@@ -51,6 +43,33 @@ TEST_CASE("parallel_for runs each task once, and each worker takes its tasks in 
     CHECK(std::set(all.begin(), all.end()).size() == 1000);
     CHECK(*all.rbegin() == 999);
   }
+}
+
+TEST_CASE("shares run each task once, and the end of a run stays with its worker") {
+  for (const int workers : {3, 5}) {
+    std::vector<std::atomic<int>> runs(300);
+    std::vector<int> runners(300);
+    parallel_for(Shares{.count = 3, .tasks_each = 100, .unshared = 100}, workers, [&](std::int64_t task, int worker) {
+      ++runs[task];
+      runners[task] = worker;
+    });
+    for (int task = 0; task < 300; ++task) REQUIRE(runners[task] == task / 100);
+
+    parallel_for(Shares{.count = 3, .tasks_each = 100}, workers, [&](std::int64_t task, int worker) {
+      ++runs[task];
+      runners[task] = worker;
+    });
+    CHECK(std::ranges::max(runners) < 3);
+    CHECK(std::count(runs.begin(), runs.end(), 2) == 300);
+  }
+}
+
+TEST_CASE("shares all run inside another parallel region, where the team is one thread") {
+  std::atomic<int> runs{0};
+  parallel_for(2, 2, [&](std::int64_t /*task*/, int /*worker*/) {
+    parallel_for(Shares{.count = 4, .tasks_each = 5, .unshared = 5}, 4, [&](std::int64_t, int) { ++runs; });
+  });
+  CHECK(runs == 40);
 }
 
 TEST_CASE("a single task runs on the calling thread") {

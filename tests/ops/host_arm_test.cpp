@@ -1,0 +1,168 @@
+// The ARM kernels, under qemu-user. A tiny program reads an image of memory, makes the three calls of a matmul on it,
+// and writes it back.
+#include <doctest/doctest.h>
+#include <fmt/format.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#include "runtime/binaries.hpp"
+#include "runtime/ops/host/geometry.hpp"
+#include "runtime/ops/host/matmul_plan.hpp"
+#include "support/devices.hpp"
+#include "support/kernels.hpp"
+#include "support/matmul_case.hpp"
+#include "support/system.hpp"
+#include "tools/support/random_data.hpp"
+#include "tools/support/reference.hpp"
+
+namespace rudajit::test {
+namespace {
+
+constexpr std::uintptr_t image_address = 0x10000000;
+constexpr std::size_t image_bytes = 2 << 20;
+constexpr std::size_t argument_bytes = 256;
+
+// The image starts with the three calls' arguments.
+constexpr std::string_view program = R"(
+struct Test {
+  struct Arguments {};
+  static void run(const Arguments&, long long, void*) {}
+};
+static long call_system(long number, long a, long b, long c, long d = 0) {
+  register long x8 asm("x8") = number, x0 asm("x0") = a, x1 asm("x1") = b, x2 asm("x2") = c, x3 asm("x3") = d;
+  register long x4 asm("x4") = -1, x5 asm("x5") = 0;
+  asm volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5) : "memory");
+  return x0;
+}
+extern "C" {
+void* memcpy(void* to, const void* from, unsigned long count) {
+  for (unsigned long i = 0; i < count; ++i) ((volatile char*)to)[i] = ((const char*)from)[i];
+  return to;
+}
+void* memset(void* to, int value, unsigned long count) {
+  for (unsigned long i = 0; i < count; ++i) ((volatile char*)to)[i] = value;
+  return to;
+}
+void rudajit_pack(long, long, long), rudajit_prepare(long, long, long), multiply(long, long, long);
+void _start() {
+  enum { read = 63, write = 64, exit = 93, mmap = 222, read_and_write = 3, fixed_private_anonymous = 0x32 };
+  call_system(mmap, address, 2 * bytes, read_and_write, fixed_private_anonymous);
+  if (call_system(read, 0, address, bytes) != bytes) call_system(exit, 1, 0, 0);
+  rudajit_pack(address, 0, 0);
+  rudajit_prepare(address + argument_bytes, 0, 0);
+  multiply(address + 2 * argument_bytes, 0, address + bytes);
+  call_system(exit, call_system(write, 1, address, bytes) != bytes, 0, 0);
+}
+})";
+
+class Image {
+ public:
+  /// Gives the address that the program sees.
+  u8* add(std::span<const std::byte> contents) {
+    u8* address = reserve(contents.size());
+    std::memcpy(at(address), contents.data(), contents.size());
+    return address;
+  }
+
+  u8* reserve(std::size_t size) {
+    const std::size_t offset = std::exchange(used_, used_ + round_up(size, 64));
+    REQUIRE(used_ <= image_bytes);
+    return reinterpret_cast<u8*>(image_address + offset);  // NOLINT(performance-no-int-to-ptr)
+  }
+
+  template <class Arguments>
+  void set_call(int index, const Arguments& arguments) {
+    static_assert(sizeof arguments <= argument_bytes);
+    std::memcpy(&bytes[index * argument_bytes], &arguments, sizeof arguments);
+  }
+
+  char* at(const void* address) { return &bytes[reinterpret_cast<std::uintptr_t>(address) - image_address]; }
+
+  std::string bytes = std::string(image_bytes, '\0');
+
+ private:
+  std::size_t used_ = 3 * argument_bytes;
+};
+
+bool succeeds(const std::string& command) {
+  return std::system(command.c_str()) == 0;  // NOLINT(bugprone-command-processor)
+}
+
+void run_on_arm(Image& image, const Variant& pack, const host::MatmulKernels& kernels) {
+  static const KernelTemplate& start =
+      host_kernel(fmt::format("constexpr long address = {}, bytes = {}, argument_bytes = {};{}", image_address,
+                              image_bytes, argument_bytes, program));
+  const TemporaryFolder folder;
+  for (const Variant& variant : {Variant(start, pack.target, {}), pack, kernels.prepare, kernels.multiply}) {
+    write_text(fmt::format("{}/{}.o", folder.path(), variant.entry_point()), obtain_binary(variant).code);
+  }
+  write_text(folder.path() + "/in", image.bytes);
+  REQUIRE(succeeds(fmt::format("cd '{}' && ld.lld-22 --defsym=multiply={} *.o && qemu-aarch64 a.out <in >out",
+                               folder.path(), kernels.multiply.entry_point())));
+  image.bytes = read_text(folder.path() + "/out");
+}
+
+void check_on_arm(const Target& target, Format format, int rows, Precision precision) {
+  INFO(target.name(), ": ", format.name(), ", ", rows, " rows, ", name_of(precision));
+  const int n = rows == 1 ? 270 : 70;
+  const int k = format.block_values() > 32 ? 512 : 352;
+  const auto blocks = support::random_blocks(format, i64{n} * k, 1);
+  const std::vector<float> x = support::gaussian(i64{rows} * k, 2);
+
+  const MatmulProblem problem{{format, 1, n, k}, rows, DType::float32, precision, target};
+  const host::MatmulChoices choices = host::default_choices(problem);
+  const host::MatmulKernels kernels = host::plan_kernels(problem, choices);
+  const host::MatmulSplit split = host::plan_split(problem, choices, kernels.record, {});
+  std::vector<Variant> pack;
+  host_gguf_kernels().add_pack_variants(problem.extent, false, target, pack);
+
+  Image image;
+  host::PackedMatrix weight = host::packed_matrix(problem.extent, target);
+  weight.data = image.reserve(weight.strips * weight.strip_bytes);
+  u8* records = image.reserve(split.band_record_bytes);
+  const Matrix in{image.add(std::as_bytes(std::span(x))), k, 1, Element::float32};
+  std::vector<float> got(i64{rows} * n);
+  const Matrix out{image.add(std::as_bytes(std::span(got))), n, 1, Element::float32};
+  image.set_call(0, host::PackArguments{image.add(blocks), problem.extent.file_row_bytes(), weight, 1, weight.strips});
+  image.set_call(1, host::PrepareArguments{in, records, rows, split.band_rows, k, 1, kernels.sum_factor});
+  image.set_call(2, host::MatmulArguments{weight, records, out, {}, rows, split.band_rows, 1, choices.prefetch_bytes});
+  run_on_arm(image, pack.front(), kernels);
+
+  std::memcpy(got.data(), image.at(out.data), got.size() * sizeof(float));
+  const auto expected = support::reference_matmul(x, {blocks, format, n, k}, support::sample_indices(n, n, 0));
+  support::RelativeError error;
+  for (std::size_t i = 0; i < got.size(); ++i) error.add(got[i], expected[i]);
+  CHECK(error.value() <= error_bound(precision, DType::float32));
+}
+
+TEST_SUITE_BEGIN("host compiler");
+
+TEST_CASE("the ARM kernels are within their bounds under qemu") {
+  if (!succeeds("command -v qemu-aarch64 >/dev/null && command -v ld.lld-22 >/dev/null")) {
+    report_skipped("it needs qemu-aarch64 and ld.lld-22");
+    return;
+  }
+  const Target dot = Target::named("armv8.2-a");
+  const Target plain = Target::named("armv8-a");
+  check_on_arm(dot, Format::named("q4_k"), 30, Precision::fast);
+  check_on_arm(dot, Format::named("iq4_nl"), 1, Precision::fast);
+  check_on_arm(dot, Format::named("q4_k"), 1, Precision::exact);
+  check_on_arm(plain, Format::named("iq2_xs"), 30, Precision::fast);
+
+  const std::vector<Format> formats = formats_to_cover(Device::open("cpu"));
+  if (formats.size() != Format::all().size()) return;
+  for (const Target& target : {dot, plain}) {
+    for (const Format format : formats) {
+      for (const Precision precision : all_precisions) {
+        for (const int rows : {1, 7, 30}) check_on_arm(target, format, rows, precision);
+      }
+    }
+  }
+}
+
+TEST_SUITE_END();
+
+}  // namespace
+}  // namespace rudajit::test
