@@ -23,6 +23,11 @@ RJ_FN void copy_async(void* to, const void* from, bool wanted = true) {
   *static_cast<cuda::Words<4>*>(to) = wanted ? *static_cast<const cuda::Words<4>*>(from) : cuda::Words<4>{};
 }
 
+RJ_FN void copy_commit() {}
+
+template <int Running>
+RJ_FN void copy_wait() {}
+
 RJ_FN void barrier_arrive_after_copies(u64* barrier) { barrier_arrive(barrier); }
 
 }  // namespace rudajit::ptx
