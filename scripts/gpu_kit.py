@@ -6,6 +6,7 @@ import json
 import os
 import shlex
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -31,11 +32,25 @@ class Step:
     figures: object = None
 
 
-def doctor(_: argparse.Namespace, deadline: float) -> Step:
-    outcome = run_until(deadline, "doctor", [RUDAJIT, "doctor"])
+def show(outcome: Outcome) -> Outcome:
+    """As report(), with the output of a success too."""
     if outcome.passed:
         print(outcome.output)
-    return Step([report(outcome)])
+    return report(outcome)
+
+
+def doctor(_: argparse.Namespace, deadline: float) -> Step:
+    return Step([show(run_until(deadline, "doctor", [RUDAJIT, "doctor"]))])
+
+
+def warm(options: argparse.Namespace, deadline: float) -> Step:
+    """The later steps would compile these kernels one after another."""
+    smallest_run = [RUDAJIT, "run", "--device", options.device, "--tensor", "matrix.f32", "--rows", "1", "--json"]
+    probe = subprocess.run(smallest_run, capture_output=True, text=True, check=False)
+    target = json.loads(probe.stdout or "{}").get("target")
+    if target is None:
+        return Step([report(Outcome("warm", False, 0, probe.stderr))])
+    return Step([show(run_until(deadline, "warm", [RUDAJIT, "warm", "--target", target]))])
 
 
 def tests(options: argparse.Namespace, deadline: float) -> Step:
@@ -80,15 +95,14 @@ def bench(options: argparse.Namespace, deadline: float) -> Step:
         figures = Path(folder) / "bench.json"
         program = [str(KIT / "bin" / "rudajit-bench"), "--device", options.device, "--json", str(figures)]
         outcome = run_until(deadline, "benchmark", [*program, *shlex.split(options.bench_args)])
-        if outcome.passed:
-            print(outcome.output)
-        return Step([report(outcome)], figures=json.loads(figures.read_text()) if figures.exists() else None)
+        return Step([show(outcome)], figures=json.loads(figures.read_text()) if figures.exists() else None)
 
 
 # Each step with its share of the time. What one leaves unused goes to those after it.
 STEPS: dict[str, tuple[Callable[[argparse.Namespace, float], Step], int]] = {
     "doctor": (doctor, 1),
-    "tests": (tests, 7),
+    "warm": (warm, 3),
+    "tests": (tests, 6),
     "sample": (sample, 2),
     "sanitizer": (sanitizer, 2),
     "bench": (bench, 8),
