@@ -1,7 +1,7 @@
 // A lane's share of one step as numbers: f32, or pairs of 16-bit floats for the tensor cores.
 #pragma once
 
-#include "cuda/record.cuh"
+#include "cuda/pair_table.cuh"
 
 namespace rudajit::cuda {
 
@@ -43,6 +43,15 @@ struct Decoder : Record<Format> {
   template <class Half>
   static constexpr int pair_lift = (same_type<Half, types::float16> ? 1024 : 128) + bias;
 
+  static constexpr int table_bytes = has_pair_table<Format> ? pair_table_bytes : layout.codebook_bytes;
+
+  /// Fills what the other functions take as `codebook`. A sync_block() must follow.
+  template <int Threads>
+  static RJ_FN void fill_table(u8* codebook, u32 thread) {
+    if constexpr (has_pair_table<Format>) fill_pair_table<Format, Threads>(codebook, thread);
+    Base::template load_codebook<Threads>(codebook, thread);
+  }
+
   /// The weights, as the format's formula gives them.
   template <int Row, int Octet>
   [[nodiscard]] RJ_FN Floats8 values(const u8* codebook) const {
@@ -66,7 +75,15 @@ struct Decoder : Record<Format> {
   /// The levels less `Centre`, exactly.
   template <class Half, int Row, int Octet, int Centre = 0>
   [[nodiscard]] RJ_FN Words<4> level_pairs(const u8* codebook) const {
-    Words<4> pairs = lifted_pairs<Half, Row, Octet>(codebook);
+    if constexpr (has_pair_table<Format> && same_type<Half, types::bfloat16>) {
+      return look_up_pairs(codebook, this->bits.words[Row * layout.row_words + Octet]);
+    } else {
+      return without_lift<Half, Centre>(lifted_pairs<Half, Row, Octet>(codebook));
+    }
+  }
+
+  template <class Half, int Centre>
+  static RJ_FN Words<4> without_lift(Words<4> pairs) {
     RJ_UNROLL
     for (u32& pair : pairs.word) {
       if constexpr (same_type<Half, types::float16> || !wide) {
@@ -148,10 +165,12 @@ struct Decoder<Format, true> {
   static constexpr Layout format = Format::layout;
   static constexpr StepLayout layout{format};
 
+  static constexpr int table_bytes = 0;
+
   const Words<4>* pieces;
 
   template <int Threads>
-  static RJ_FN void load_codebook(u8* /*codebook*/, u32 /*thread*/) {}
+  static RJ_FN void fill_table(u8* /*codebook*/, u32 /*thread*/) {}
   RJ_FN void load(const u8* step, int lane) { pieces = reinterpret_cast<const Words<4>*>(step) + lane; }
 
   template <int Row, int Octet>

@@ -36,7 +36,7 @@ struct Dequantize {
 
   static RJ_FN void run(const Arguments& arguments) {
     u8* codebook = ptx::shared_memory();
-    Decoder<Format>::template load_codebook<threads>(codebook, threadIdx.x);
+    Decoder<Format>::template fill_table<threads>(codebook, threadIdx.x);
     ptx::sync_block();
 
     const int steps = arguments.weight.steps();

@@ -14,11 +14,12 @@
 
 namespace rudajit::cuda {
 
-template <class Format, class Operand, int Rows, bool ScaleSums, bool Rough, int Warps, int Depth>
+template <class FileFormat, class Operand, int Rows, bool ScaleSums, bool Rough, int Warps, int Depth, bool PairTable>
 struct MatmulStream {
   static_assert((Rows & (Rows - 1)) == 0, "rows must be a power of two");
-  static_assert(!ScaleSums || Format::layout.family != Family::floats, "plain floats have no scales");
+  static_assert(!ScaleSums || FileFormat::layout.family != Family::floats, "plain floats have no scales");
 
+  using Format = typename PairTableChoice<PairTable, FileFormat>::Type;
   using Arguments = StreamArguments;
   using Queue = WeightQueue<Format, Depth>;
   static constexpr int loaders = loading_warps * warp_size;
@@ -140,16 +141,17 @@ struct MatmulStream {
     const bool multiplies = slice < arguments.slices && tile < tiles;
 
     u8* codebook = ptx::shared_memory();
-    u8* barriers = codebook + Decoder<Format>::layout.codebook_bytes;
+    u8* barriers = codebook + Decoder<Format>::table_bytes;
     u8* warp_memory = barriers + barrier_bytes;
     u8* own_memory = warp_memory + warp * warp_bytes;
     StageRing ring{warp_memory + Warps * warp_bytes, reinterpret_cast<u64*>(barriers), arguments.stages,
                    arguments.stage_steps * step_vectors * 16};
 
     // Weights do not depend on earlier launches, so they start to come in while those still run.
-    if (warp >= Warps) Decoder<Format>::template load_codebook<loaders>(codebook, threadIdx.x - Warps * warp_size);
+    if (!PairTable && warp >= Warps) Decoder<Format>::template fill_table<loaders>(codebook, threadIdx.x % loaders);
     Queue queue({operands.weight.data + (i64{first_tile + tile} * steps + slice) * Queue::step_bytes},
                 multiplies ? steps - slice : 0, arguments.slices, own_memory, lane);
+    if constexpr (PairTable) Decoder<Format>::template fill_table<threads>(codebook, threadIdx.x);  // needs no loads
     ring.init(loaders, tiles * arguments.slices);
     ptx::sync_block();
     ptx::wait_for_earlier_launches();

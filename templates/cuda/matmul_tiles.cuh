@@ -38,11 +38,13 @@ RJ_FN void for_each_part(const TilesArguments& arguments, const Body& body) {
   }
 }
 
-template <class Format, class Half, class Result, int Rows, bool Rough, int Warps, int Tiles, int Depth>
+template <class FileFormat, class Half, class Result, int Rows, bool Rough, int Warps, int Tiles, int Depth,
+          bool PairTable>
 struct MatmulTiles {
   static_assert(RJ_SM >= 80 && sizeof(typename Half::Storage) == 2, "needs sm_80, and f16 or bf16 operands");
   static_assert((Rows & (Rows - 1)) == 0, "rows must be a power of two");
 
+  using Format = typename PairTableChoice<PairTable, FileFormat>::Type;
   using Arguments = TilesArguments;
   using Step = Decoder<Format>;
   using Sums = PatchSums<Format, Half, Rough, Rows, Tiles>;
@@ -118,7 +120,7 @@ struct MatmulTiles {
   }
 
   static RJ_FN void multiply(const Arguments& arguments, StageRing& ring, u8* codebook, int warp, int lane) {
-    u8* own_queue = codebook + Step::layout.codebook_bytes + warp * Queue::shared_bytes;
+    u8* own_queue = codebook + Step::table_bytes + warp * Queue::shared_bytes;
     const MatmulOperands& operands = arguments.operands;
     for_each_part(arguments, [&](Schedule::Patch patch, int first, int steps, float* slot) {
       const int first_tile = (patch.column_block * Warps + warp) * Tiles;
@@ -161,7 +163,7 @@ struct MatmulTiles {
     u8* codebook = barriers + barrier_bytes;
     StageRing ring{shared, reinterpret_cast<u64*>(barriers), arguments.stages, stage_bytes(Rows)};
     ring.init(RJ_SM >= 90 ? 1 : warp_size, Warps);
-    Decoder<Format>::template load_codebook<threads>(codebook, threadIdx.x);
+    Decoder<Format>::template fill_table<threads>(codebook, threadIdx.x);
     ptx::sync_block();
 
     const int lane = static_cast<int>(threadIdx.x) % warp_size;

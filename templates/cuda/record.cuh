@@ -126,7 +126,7 @@ struct Record {
     }
   }
 
-  /// Copies a grid's codebook to shared memory, a word per entry. A sync_block() must follow.
+  /// Copies a grid's codebook to shared memory, a word per entry.
   template <int Threads>
   static RJ_FN void load_codebook(u8* codebook, u32 thread) {
     if constexpr (format.family == Family::grid) {
@@ -140,6 +140,21 @@ struct Record {
         if (i * Threads + thread < entries) reinterpret_cast<u32*>(codebook)[i * Threads + thread] = digits[i];
       }
     }
+  }
+
+  /// Looks in both halves of the table. The wrong half gives its byte's top bit eight times over; the upper half is
+  /// stored with that already mixed in, which leaves its own top bits clear.
+  static RJ_FN Words<2> lookup_16(u32 codes) {
+    constexpr auto upper = [](int first) {
+      return table_word(first + 8) ^ ((table_word(first) >> 7) & 0x01010101U) * 255;
+    };
+    static_assert(((upper(0) | upper(4)) & 0x80808080U) == 0,
+                  "levels that differ in the last code bit must share a sign");
+    const Words<2> low = lookup_8<table_word(0), table_word(4)>(codes);
+    const Words<2> high = lookup_8<upper(0), upper(4)>(codes ^ 0x88888888U);
+    // Narrow levels leave zeros, and a sum can run on the multiplier, which has less to do.
+    if constexpr (wide) return {{low.word[0] ^ high.word[0], low.word[1] ^ high.word[1]}};
+    return {{low.word[0] + high.word[0], low.word[1] + high.word[1]}};
   }
 
  private:
@@ -233,21 +248,6 @@ struct Record {
   template <u32 Low, u32 High>
   static RJ_FN Words<2> lookup_8(u32 codes) {
     return {{ptx::permute(kept(Low), High, codes), ptx::permute(kept(Low), High, codes >> 16)}};
-  }
-
-  /// Looks in both halves of the table. The wrong half gives its byte's top bit eight times over; the upper half is
-  /// stored with that already mixed in, which leaves its own top bits clear.
-  static RJ_FN Words<2> lookup_16(u32 codes) {
-    constexpr auto upper = [](int first) {
-      return table_word(first + 8) ^ ((table_word(first) >> 7) & 0x01010101U) * 255;
-    };
-    static_assert(((upper(0) | upper(4)) & 0x80808080U) == 0,
-                  "levels that differ in the last code bit must share a sign");
-    const Words<2> low = lookup_8<table_word(0), table_word(4)>(codes);
-    const Words<2> high = lookup_8<upper(0), upper(4)>(codes ^ 0x88888888U);
-    // Narrow levels leave zeros, and a sum can run on the multiplier, which has less to do.
-    if constexpr (wide) return {{low.word[0] ^ high.word[0], low.word[1] ^ high.word[1]}};
-    return {{low.word[0] + high.word[0], low.word[1] + high.word[1]}};
   }
 };
 

@@ -23,6 +23,9 @@ inline constexpr int span_values = 32;
 /// Base 3 keeps 60 of a lane's 64 trits in three words, five to a byte, and the last four in one more byte.
 inline constexpr int trit_words = 3;
 
+/// Of pair_table.cuh.
+inline constexpr int pair_table_bytes = 256 * warp_size * 4;
+
 struct StepLayout {
   RJ_FN constexpr explicit StepLayout(const Layout& format) {
     if (format.family == Family::floats) {

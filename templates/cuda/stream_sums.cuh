@@ -86,7 +86,7 @@ struct LevelSums {
   static constexpr int groups = Step::layout.groups;
   static constexpr bool has_minimum = Format::layout.minimum_sign != 0;
   /// Taking the lift off the sums is cheaper than off each level. That of f16 is too large for the sums' precision.
-  static constexpr bool lifted = same_type<Half, types::bfloat16> && !Step::wide;
+  static constexpr bool lifted = same_type<Half, types::bfloat16> && !Step::wide && !has_pair_table<Format>;
   static constexpr int buffers = batches == 1 ? 2 : 1;
 
   u32 lane;

@@ -28,7 +28,7 @@ TEST_SUITE_BEGIN("dequantize");
 
 TEST_CASE("every format comes back from packing with the file's values") {
   for (const Device device : devices()) {
-    const bool everything = formats_to_cover(device).size() == Format::all().size();
+    const bool everything = covers_everything(device);
     for (int turn = 0; const Format format : Format::all()) {
       for (int i = 0; i < (everything ? 6 : 1); ++i, ++turn) {
         check_dequantize(device, format, turn % 2 == 1, all_dtypes[turn % 3], static_cast<Placement>(turn % 5));

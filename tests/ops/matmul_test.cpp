@@ -17,33 +17,26 @@ namespace {
 const Format q4_k = Format::named("q4_k");
 const Format q5_0 = Format::named("q5_0");
 
-TEST_SUITE_BEGIN("matmul");
-
-TEST_CASE("every format is within its bound, in each type and precision") {
+void check_formats(DType dtype, Precision precision) {
   for (const Device device : devices()) {
-    // Away from a real GPU and a full run, each format takes one row count per type and precision.
-    const bool everything = formats_to_cover(device).size() == Format::all().size();
-    const std::vector<std::int64_t> row_counts =
-        everything ? std::vector<std::int64_t>{1, 2, 3, 7, 13, 30, 50, 100, 250} : std::vector<std::int64_t>{1, 7, 50};
-    for (std::size_t turn = 0; const Format format : formats_to_cover(device)) {
-      for (const DType dtype : all_dtypes) {
-        for (const Precision precision : all_precisions) {
-          for (std::size_t i = 0; i < row_counts.size(); ++i) {
-            if (!everything && i != turn % row_counts.size()) continue;
-            check_matmul(device, {.format = format,
-                                  .n = row_counts[i] < 8 ? 520 : 140,
-                                  .k = 768,
-                                  .rows = row_counts[i],
-                                  .dtype = dtype,
-                                  .precision = precision});
-          }
-          ++turn;
-        }
+    for (int turn = static_cast<int>(dtype) + static_cast<int>(precision); const Format format : formats_to_cover(device)) {
+      std::vector<std::int64_t> row_counts{1, 2, 3, 7, 13, 30, 50, 100, 250};
+      if (!covers_everything(device)) row_counts = {std::array{1, 7, 50}[turn++ % 3]};
+      for (const std::int64_t rows : row_counts) {
+        check_matmul(device, {.format = format, .n = rows < 8 ? 520 : 140, .k = 768, .rows = rows, .dtype = dtype, .precision = precision});
       }
-      ++turn;
     }
   }
 }
+
+TEST_SUITE_BEGIN("matmul");
+
+TEST_CASE("every format is within its bound: float32 exact") { check_formats(DType::float32, Precision::exact); }
+TEST_CASE("every format is within its bound: float32 fast") { check_formats(DType::float32, Precision::fast); }
+TEST_CASE("every format is within its bound: float16 exact") { check_formats(DType::float16, Precision::exact); }
+TEST_CASE("every format is within its bound: float16 fast") { check_formats(DType::float16, Precision::fast); }
+TEST_CASE("every format is within its bound: bfloat16 exact") { check_formats(DType::bfloat16, Precision::exact); }
+TEST_CASE("every format is within its bound: bfloat16 fast") { check_formats(DType::bfloat16, Precision::fast); }
 
 TEST_CASE("odd widths and few weight rows are right, with nothing touched past a buffer") {
   for (const Device device : devices()) {
@@ -67,7 +60,7 @@ TEST_CASE("seeded shapes, strides, biases and byte orders are within the bound")
   for (const Device device : devices()) {
     std::mt19937 random(7);
     const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
-    const int count = formats_to_cover(device).size() == Format::all().size() ? 200 : 30;
+    const int count = covers_everything(device) ? 200 : 30;
     for (int i = 0; i < count; ++i) {
       check_matmul(device, {.format = q5_0,
                             .n = 1 + below(300),

@@ -66,7 +66,10 @@ MatmulOutcome run_matmul(Device device, const MatmulCase& call, std::uint64_t se
 /// Checks the error bound, over several seeds where one call has too few outputs.
 void check_matmul(Device device, const MatmulCase& call);
 
-/// One format of each family, with and without minima; on a real GPU or in a full run, all of them.
+/// Whether a test runs its whole product of parameters: on a real GPU, and in a full run.
+bool covers_everything(Device device);
+
+/// Then all formats; otherwise one of each family, with and without minima.
 std::vector<Format> formats_to_cover(Device device);
 
 }  // namespace rudajit::test

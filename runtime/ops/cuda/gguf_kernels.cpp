@@ -104,7 +104,7 @@ class CudaGgufKernels final : public GgufKernels {
     const MatmulProblem problem{call.weight.extent, call.rows, static_cast<DType>(call.x.element), call.precision,
                                 backend.target()};
     const MatmulChoices choices =
-        call.choices != nullptr ? MatmulChoices::from(*call.choices) : default_choices(problem);
+        call.choices != nullptr ? MatmulChoices::from(*call.choices) : default_choices(problem, backend.capacity());
     const MatmulOperands operands{matrix_in(call.weight, 0), call.x, call.out, call.bias, static_cast<int>(call.rows)};
     (choices.tiles == 0 ? run_stream : run_tiles)(backend, problem, choices, operands, call.stream);
   }
@@ -123,7 +123,7 @@ class CudaGgufKernels final : public GgufKernels {
                            std::vector<Variant>& variants) const override {
     for (i64 rows = 1; rows <= max_matmul_rows; rows *= 2) {
       const MatmulProblem problem{extent, rows, dtype, precision, target};
-      add_chosen_variants(problem, default_choices(problem).values(), variants);
+      add_chosen_variants(problem, usual_choices(problem).values(), variants);
     }
   }
 

@@ -3,15 +3,71 @@
 #include <bit>
 
 #include "runtime/format_layout.hpp"
+#include "runtime/ops/cuda/schedule.hpp"
 
 namespace rudajit::cuda {
+namespace {
+
+constexpr int most_streamed_rows = 16;
+
+bool has_scales(const MatmulProblem& problem) { return layout_of(problem.extent.format).family != Family::floats; }
+
+MatmulChoices stream_choices(const MatmulProblem& problem, int rows) {
+  if (operand_type(problem) == DType::float32)
+    return {.rows = std::min(rows, 8), .warps = 16, .queue_kib = 48, .ring_kib = 64};
+  return {.rows = rows,
+          .warps = 28,
+          .scale_sums = has_scales(problem) && rows <= 2 ? 1 : 0,
+          .queue_kib = 48,
+          .ring_kib = 64};
+}
+
+MatmulChoices tiles_choices(const MatmulProblem& problem, int rows) {
+  // mma reads x from shared memory for each warp, so a warp takes two tiles, which leaves registers for 64 rows.
+  if (problem.target.sm != 90)
+    return {.tiles = 2, .rows = std::min(rows, 64), .warps = 8, .queue_kib = 24, .ring_kib = 48};
+  return {.tiles = 1, .rows = std::min(rows, 256), .warps = 8, .queue_kib = 24, .ring_kib = rows > 64 ? 192 : 64};
+}
+
+void add_stream_choices(const MatmulProblem& problem, std::vector<MatmulChoices>& all) {
+  MatmulChoices choices = stream_choices(problem, static_cast<int>(problem.rows));
+  const bool can_scale_sums = has_scales(problem) && operand_type(problem) != DType::float32 && choices.rows <= 4;
+  for (choices.scale_sums = 0; choices.scale_sums <= (can_scale_sums ? 1 : 0); ++choices.scale_sums) {
+    for (const int warps : {16, problem.target.sm == 90 ? 28 : 12}) {
+      for (const int queue_kib : {16, 48, 96}) {
+        choices.warps = warps;
+        choices.queue_kib = queue_kib;
+        all.push_back(choices);
+      }
+    }
+  }
+}
+
+void add_tiles_choices(const MatmulProblem& problem, std::vector<MatmulChoices>& all) {
+  const int most_rows = tiles_choices(problem, static_cast<int>(problem.rows)).rows;
+  for (int rows = most_rows; rows >= std::max(most_rows / 2, most_streamed_rows); rows /= 2) {
+    MatmulChoices choices = tiles_choices(problem, rows);
+    for (const int warps : {8, rows == 256 || choices.tiles == 2 ? 4 : 12}) {
+      for (const Split split : {Split::never, Split::evenly, Split::everywhere}) {
+        choices.warps = warps;
+        choices.split = split;
+        all.push_back(choices);
+      }
+    }
+    choices = tiles_choices(problem, rows);
+    choices.queue_kib *= 2;
+    all.push_back(choices);
+  }
+}
+
+}  // namespace
 
 MatmulChoices MatmulChoices::from(const PlanChoices& values) {
-  return {values[0], values[1], values[2], values[3], values[4], values[5], static_cast<Split>(values[6])};
+  return {values[0], values[1], values[2], values[3], values[4], values[5], static_cast<Split>(values[6]), values[7]};
 }
 
 PlanChoices MatmulChoices::values() const {
-  return {tiles, rows, warps, scale_sums, queue_kib, ring_kib, static_cast<int>(split)};
+  return {tiles, rows, warps, scale_sums, queue_kib, ring_kib, static_cast<int>(split), pair_table};
 }
 
 DType operand_type(const MatmulProblem& problem) {
@@ -19,18 +75,32 @@ DType operand_type(const MatmulProblem& problem) {
   return problem.dtype == DType::float32 && problem.precision == Precision::fast ? DType::bfloat16 : problem.dtype;
 }
 
-MatmulChoices default_choices(const MatmulProblem& problem) {
+MatmulChoices usual_choices(const MatmulProblem& problem) {
   const int rows = static_cast<int>(std::bit_ceil(static_cast<u64>(problem.rows)));
-  const bool floats = layout_of(problem.extent.format).family == Family::floats;
-  if (operand_type(problem) == DType::float32)
-    return {.rows = std::min(rows, 8), .warps = 16, .queue_kib = 72, .ring_kib = 32};
-  if (rows <= 16)
-    return {.rows = rows, .warps = 28, .scale_sums = !floats && rows <= 2, .queue_kib = 48, .ring_kib = 64};
-  if (problem.target.sm != 90)
-    return {.tiles = 2, .rows = std::min(rows, 64), .warps = 8, .queue_kib = 48, .ring_kib = 64};
-  return {.tiles = 1, .rows = std::min(rows, 256), .warps = 8, .queue_kib = 24, .ring_kib = rows > 64 ? 192 : 64};
+  const bool streams = rows <= most_streamed_rows || operand_type(problem) == DType::float32;
+  return streams ? stream_choices(problem, rows) : tiles_choices(problem, rows);
 }
 
-std::vector<MatmulChoices> other_choices(const MatmulProblem&) { return {}; }
+MatmulChoices default_choices(const MatmulProblem& problem, const Capacity& capacity) {
+  MatmulChoices best = usual_choices(problem);
+  if (best.tiles == 0) return best;
+  double best_time = share_out(problem, best, capacity).microseconds;
+  MatmulProblem fewer = problem;
+  for (fewer.rows = best.rows / 2; fewer.rows > most_streamed_rows; fewer.rows /= 2) {
+    const MatmulChoices smaller = usual_choices(fewer);
+    const double time = share_out(problem, smaller, capacity).microseconds;
+    if (time < best_time) std::tie(best, best_time) = std::pair(smaller, time);
+  }
+  return best;
+}
+
+std::vector<MatmulChoices> other_choices(const MatmulProblem& problem) {
+  const int rows = static_cast<int>(problem.rows);
+  const bool halves = operand_type(problem) != DType::float32;
+  std::vector<MatmulChoices> all;
+  if (rows <= most_streamed_rows || !halves) add_stream_choices(problem, all);
+  if (rows >= most_streamed_rows && halves) add_tiles_choices(problem, all);
+  return all;
+}
 
 }  // namespace rudajit::cuda

@@ -9,7 +9,13 @@
 
 namespace rudajit::cuda {
 
-enum class Split : int { automatic, never, evenly, everywhere };
+/// What becomes of the patches of a last round that would leave multiprocessors idle.
+enum class Split : int {
+  automatic,  ///< whichever of the others is expected to be quickest
+  never,
+  evenly,      ///< each into the same number of parts
+  everywhere,  ///< into a share for every multiprocessor, which may straddle two patches
+};
 
 struct MatmulChoices {
   int tiles = 0;  ///< per warp of matmul_tiles; 0 picks matmul_stream
@@ -19,18 +25,24 @@ struct MatmulChoices {
   int queue_kib = 0;  ///< of weights on their way to a block
   int ring_kib = 0;   ///< of x, likewise
   Split split = Split::automatic;
+  int pair_table = 0;
 
-  static constexpr std::array<std::string_view, 7> names{"tiles",     "rows",     "warps", "scale_sums",
-                                                         "queue_kib", "ring_kib", "split"};
+  static constexpr std::array<std::string_view, 8> names{"tiles",     "rows",     "warps", "scale_sums",
+                                                         "queue_kib", "ring_kib", "split", "pair_table"};
 
   static MatmulChoices from(const PlanChoices& values);
   [[nodiscard]] PlanChoices values() const;
+  bool operator==(const MatmulChoices&) const = default;
 };
 
 /// The type in which x and the weights are multiplied.
 DType operand_type(const MatmulProblem& problem);
 
-MatmulChoices default_choices(const MatmulProblem& problem);
+/// The choices for blocks of up to bit_ceil(rows) rows. These, for each power of two, are all that a default can be.
+MatmulChoices usual_choices(const MatmulProblem& problem);
+/// The usual choices for these rows, or for fewer where smaller blocks fill the device better.
+MatmulChoices default_choices(const MatmulProblem& problem, const Capacity& capacity);
+/// What tuning tries.
 std::vector<MatmulChoices> other_choices(const MatmulProblem& problem);
 
 }  // namespace rudajit::cuda

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/format_layout.hpp"
+#include "runtime/ops/cuda/schedule.hpp"
 #include "runtime/ops/cuda/templates.hpp"
 
 namespace rudajit::cuda {
@@ -28,42 +29,21 @@ int is_rough(const MatmulProblem& problem) {
 /// A stage of matmul_stream holds several rounds where x is small, to spare barriers.
 constexpr int least_stage_bytes = 8192;
 
+int table_bytes(const StepLayout& step, const MatmulChoices& choices) {
+  return choices.pair_table != 0 ? pair_table_bytes : step.codebook_bytes;
+}
+
 /// As near to the choice as fits beside `other_bytes`.
 int queue_depth(const MatmulProblem& problem, const MatmulChoices& choices, int other_bytes) {
   const Layout& layout = layout_of(problem.extent.format);
   const StepLayout step(layout);
   const int round_bytes = choices.warps * std::max(choices.tiles, 1) * step.bytes;
-  const int room = max_shared_bytes(problem.target) - step.codebook_bytes - other_bytes;
+  const int room = max_shared_bytes(problem.target) - table_bytes(step, choices) - other_bytes;
   if (problem.target.sm < 80 || layout.family == Family::floats) return 0;
   return std::min({divide_up(choices.queue_kib * 1024, round_bytes), room / round_bytes, 8});
 }
 
 u32 as_count(int count) { return static_cast<u32>(count); }
-
-/// Decides which patches are split, and returns the number of blocks.
-int share_out(Schedule& schedule, Split split, int slots) {
-  const int rest = schedule.patches() % slots;
-  schedule.whole = schedule.patches();
-  schedule.share = 1;
-  if (rest == 0 || split == Split::never) return std::min(schedule.patches(), slots);
-
-  // Equal parts touch one patch each; shares that fill every multiprocessor may straddle two.
-  const int even_share = divide_up(schedule.steps, slots / rest);
-  const int least_share = divide_up(rest * schedule.steps, slots);
-  // In steps: the launch of `reduce`, and writing and reading a block's partial sums.
-  const int launch_cost = divide_up(400, schedule.block_rows + 64);
-  const int slot_cost = 1 + schedule.block_rows / 64;
-  const auto cost = [&](int share) { return share + launch_cost + slot_cost * (schedule.steps % share == 0 ? 1 : 2); };
-  int share = split == Split::evenly ? even_share : least_share;
-  if (split == Split::automatic) {
-    if (cost(even_share) <= cost(least_share)) share = even_share;
-    if (cost(share) >= schedule.steps) share = schedule.steps;
-  }
-  if (share == schedule.steps) return std::min(schedule.patches(), slots);
-  schedule.whole -= rest;
-  schedule.share = share;
-  return schedule.whole > 0 ? slots : divide_up(rest * schedule.steps, share);
-}
 
 }  // namespace
 
@@ -81,7 +61,7 @@ StreamPlan plan_stream(const MatmulProblem& problem, const MatmulChoices& choice
   const StepLayout step(layout_of(problem.extent.format));
   const int depth = queue_depth(problem, choices, barrier_bytes + 8 * step_bytes);
   const int fixed_bytes =
-      step.codebook_bytes + barrier_bytes + choices.warps * stream_warp_bytes(depth * step.bytes, choices.rows);
+      table_bytes(step, choices) + barrier_bytes + choices.warps * stream_warp_bytes(depth * step.bytes, choices.rows);
   const int room_steps = (max_shared_bytes(problem.target) - fixed_bytes) / step_bytes;
   const int slices = std::min({choices.warps / block_tiles, weight.steps(), room_steps / 2});
   const int rounds = divide_up(weight.steps(), slices);
@@ -100,7 +80,7 @@ StreamPlan plan_stream(const MatmulProblem& problem, const MatmulChoices& choice
   const bool overlaps = problem.target.sm >= 90;
   const Variant variant(stream_template(), problem.target,
                         {problem.extent.format.index(), static_cast<int>(operand), choices.rows, choices.scale_sums,
-                         choices.scale_sums != 0 ? 0 : is_rough(problem), choices.warps, depth});
+                         choices.scale_sums != 0 ? 0 : is_rough(problem), choices.warps, depth, choices.pair_table});
   return {
       .convert = {.variant = {convert_template(), problem.target, {static_cast<int>(operand)}},
                   .grid = {as_count(convert_blocks), static_cast<u32>(problem.rows), 1},
@@ -124,18 +104,11 @@ StreamPlan plan_stream(const MatmulProblem& problem, const MatmulChoices& choice
 }
 
 TilesPlan plan_tiles(const MatmulProblem& problem, const MatmulChoices& choices, const Capacity& capacity) {
-  const PackedMatrix weight = matrix_of(problem.extent);
   const int operand = static_cast<int>(operand_type(problem));
   const int dtype = static_cast<int>(problem.dtype);
   const bool overlaps = problem.target.sm >= 90;
 
-  Schedule schedule{};
-  schedule.block_rows = choices.rows;
-  schedule.block_columns = choices.warps * choices.tiles * tile_rows;
-  schedule.row_blocks = divide_up(static_cast<int>(problem.rows), schedule.block_rows);
-  schedule.column_blocks = divide_up(weight.rows, schedule.block_columns);
-  schedule.steps = weight.steps();
-  const int blocks = share_out(schedule, choices.split, capacity.processors);
+  const auto [schedule, blocks, estimate] = share_out(problem, choices, capacity);
   const int split_patches = schedule.patches() - schedule.whole;
 
   const int stages = std::clamp(choices.ring_kib * 1024 / stage_bytes(choices.rows), 2, max_stages);
@@ -159,10 +132,11 @@ TilesPlan plan_tiles(const MatmulProblem& problem, const MatmulChoices& choices,
       .multiply = {.variant = {tiles_template(),
                                target,
                                {problem.extent.format.index(), operand, dtype, choices.rows, is_rough(problem),
-                                choices.warps, choices.tiles, depth}},
+                                choices.warps, choices.tiles, depth, choices.pair_table}},
                    .grid = {as_count(blocks), 1, 1},
                    .threads = (choices.warps + copying_warps(choices.rows)) * warp_size,
-                   .shared_bytes = exclusive_shared_bytes(target, ring_bytes + step.codebook_bytes + queue_bytes),
+                   .shared_bytes =
+                       exclusive_shared_bytes(target, ring_bytes + table_bytes(step, choices) + queue_bytes),
                    .overlaps = overlaps},
       .reduce = {.variant = {reduce_template(), problem.target, {dtype}},
                  .grid = {as_count(divide_up(patch_values, 4 * helper_threads)), as_count(split_patches), 1},

@@ -50,7 +50,8 @@ const KernelTemplate& stream_template() {
                                      boolean_parameter("scale_sums"),
                                      boolean_parameter("rough"),
                                      integer_parameter("warps", 16, 4, 28, 4),
-                                     integer_parameter("depth", 0, 0, 8)};
+                                     integer_parameter("depth", 0, 0, 8),
+                                     boolean_parameter("pair_table")};
   static const KernelTemplate kernel{.name = "matmul_stream",
                                      .header = "cuda/matmul_stream.cuh",
                                      .symbol = "rudajit::cuda::MatmulStream",
@@ -79,7 +80,8 @@ const KernelTemplate& tiles_template() {
                                      boolean_parameter("rough"),
                                      integer_parameter("warps", 8, 4, 16, 4),
                                      integer_parameter("tiles", 1, 1, 2),
-                                     integer_parameter("depth", 0, 0, 8)};
+                                     integer_parameter("depth", 0, 0, 8),
+                                     boolean_parameter("pair_table")};
   static const KernelTemplate kernel{.name = "matmul_tiles",
                                      .header = "cuda/matmul_tiles.cuh",
                                      .symbol = "rudajit::cuda::MatmulTiles",

@@ -13,6 +13,13 @@ RJ_FN u32 permute(u32 low, u32 high, u32 selector) {
   return result;
 }
 
+/// sum plus the products of a's and b's unsigned bytes.
+RJ_FN u32 dot_bytes(u32 a, u32 b, u32 sum) {
+  u32 result;
+  asm("dp4a.u32.u32 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(sum));
+  return result;
+}
+
 /// Rounds both to nearest.
 template <class Half>
 RJ_FN u32 make_pair(float low, float high) {
