@@ -8,8 +8,8 @@
 namespace rudajit {
 namespace {
 
-// Kernels count rows and columns in an int, with room to round up.
-constexpr std::int64_t max_side = std::int64_t{1} << 30;
+// Kernels count rows, columns and their blocks in an int.
+constexpr std::int64_t max_side = std::int64_t{1} << 26;
 constexpr std::int64_t max_values = std::int64_t{1} << 48;
 
 }  // namespace
@@ -21,7 +21,7 @@ WeightExtent WeightExtent::of(Format format, std::span<const std::int64_t> shape
   std::int64_t values = 1;
   for (const std::int64_t size : shape) {
     if (size < 0 || size > max_side || size > max_values / values) {
-      throw ArgumentError(fmt::format("shape is [{}]; a weight's sizes are from 0 to 2^30, with at most 2^48 values",
+      throw ArgumentError(fmt::format("shape is [{}]; a weight's sizes are from 0 to 2^26, with at most 2^48 values",
                                       fmt::join(shape, ", ")));
     }
     values *= std::max<std::int64_t>(size, 1);

@@ -99,12 +99,13 @@ struct MatmulStream {
     RJ_LOOP
     for (int left = arguments.operands.weight.steps(); left > 0; left -= arguments.stage_steps) {
       const int stage = ring.take();
+      const u8* x = ring.data(stage);
       const int end = lesser(left, arguments.stage_steps) * step_bytes;
       RJ_LOOP
       for (int at = slice * step_bytes; at < end; at += arguments.slices * step_bytes) {
         Decoder<Format> step[1];
         queue.pop(step);
-        sums.add(step[0], codebook, reinterpret_cast<const Words<4>*>(ring.data(stage) + at));
+        sums.add(step[0], codebook, x + at);
       }
       ring.release(stage, lane);
     }

@@ -8,6 +8,14 @@
 
 namespace rudajit::cuda {
 
+/// An offset that is worked out once. The compiler would repeat the arithmetic in every step, but not a shuffle.
+RJ_FN int settled(u32 offset, u32 lane) { return ptx::shuffle(static_cast<int>(offset), static_cast<int>(lane)); }
+
+template <class T = Words<4>>
+RJ_FN const T* lane_part(const u8* x, int offset) {
+  return reinterpret_cast<const T*>(x + offset);
+}
+
 /// Adds up the four lanes that share two weight rows.
 template <int Rows>
 RJ_FN void flush_spans(const float (&sums)[Rows][2], float* slot, u32 lane) {
@@ -25,16 +33,17 @@ RJ_FN void flush_spans(const float (&sums)[Rows][2], float* slot, u32 lane) {
 template <class Format, int Rows>
 struct FloatSums {
   u32 lane;
+  int offset = settled(lane % 4 * 16, lane);
   float sums[Rows][2] = {};
 
-  RJ_FN void add(const Decoder<Format>& step, const u8* codebook, const Words<4>* x) {
+  RJ_FN void add(const Decoder<Format>& step, const u8* codebook, const u8* x) {
     static_for<4>([&](auto octet) {
       const Floats8 weights[2] = {step.template values<0, octet>(codebook), step.template values<1, octet>(codebook)};
       RJ_UNROLL
       for (int vector = 0; vector < 2; ++vector) {
         RJ_UNROLL
         for (int row = 0; row < Rows; ++row) {
-          const Words<4> values = x[((2 * octet + vector) * Rows + row) * 4 + lane % 4];
+          const Words<4> values = lane_part(x, offset)[((2 * octet + vector) * Rows + row) * 4];
           RJ_UNROLL
           for (int i = 0; i < 8; ++i) {
             sums[row][i % 2] += weights[i % 2].value[4 * vector + i / 2] * bits_as<float>(values.word[i / 2]);
@@ -53,14 +62,15 @@ struct WeightSums {
   static constexpr int batches = divide_up(Rows, 8);
 
   u32 lane;
+  int offset = settled(lane % (4 * Rows) * 16, lane);
   float sums[batches][4] = {};
 
-  RJ_FN void add(const Decoder<Format>& step, const u8* codebook, const Words<4>* x) {
+  RJ_FN void add(const Decoder<Format>& step, const u8* codebook, const u8* x) {
     static_for<4>([&](auto octet) {
       const Fragments weights = weight_fragments<Half, Rough, octet>(step, codebook);
       RJ_UNROLL
       for (int batch = 0; batch < batches; ++batch) {
-        const Words<4> values = x[octet * Rows * 4 + batch * warp_size + lane % (4 * Rows)];
+        const Words<4> values = lane_part(x, offset)[octet * Rows * 4 + batch * warp_size];
         ptx::mma<Half>(sums[batch], weights.half[0], values.word[0], values.word[1]);
         ptx::mma<Half>(sums[batch], weights.half[1], values.word[2], values.word[3]);
       }
@@ -90,6 +100,9 @@ struct LevelSums {
   static constexpr int buffers = batches == 1 ? 2 : 1;
 
   u32 lane;
+  /// Below 0 in the lanes that hold no x.
+  int offset = settled(lane / 8 == lane % 4 && lane % 8 < 4 * Rows ? lane % 8 * 16 : ~0U, lane);
+  int totals_offset = settled((lane % 8 / 2 * Rows * 4 + lane / 8) * 16 + lane % 2 * 8, lane);
   float sums[Rows][2] = {};
   Words<4> values[buffers][batches] = {};  ///< stay zero in the lanes that hold no x
 
@@ -104,10 +117,10 @@ struct LevelSums {
 
   /// The sum of x over each of the lane's groups. As the second operand, a step of x has a column per half span, and
   /// a first operand of ones adds each up in the lanes that own it.
-  RJ_FN void add_up(float (&totals)[groups], const Words<4>* x, int row) const {
+  RJ_FN void add_up(float (&totals)[groups], const u8* x, int row) const {
     constexpr u32 one = constant_pair<Half, 1>;
     constexpr u32 ones[4] = {one, one, one, one};
-    const Words<2> four = reinterpret_cast<const Words<2>*>(x + (lane % 8 / 2 * Rows + row) * 4 + lane / 8)[lane % 2];
+    const Words<2> four = lane_part<Words<2>>(x, totals_offset)[8 * row];
     float halves[4] = {};
     ptx::mma<Half>(halves, ones, four.word[0], four.word[1]);
     totals[groups - 1] = halves[1];
@@ -115,15 +128,14 @@ struct LevelSums {
   }
 
   template <int Group>
-  RJ_FN void add_group(const Step& step, const u8* codebook, const Words<4>* x, const float (&totals)[Rows][groups]) {
-    const bool holds_x = lane / 8 == lane % 4 && lane % 8 < 4 * Rows;
+  RJ_FN void add_group(const Step& step, const u8* codebook, const u8* x, const float (&totals)[Rows][groups]) {
     float products[batches][4] = {};
     static_for<4 / groups, Group * 4 / groups>([&](auto octet) {
       const Fragments levels{levels_of<0, octet>(step, codebook), levels_of<1, octet>(step, codebook)};
       RJ_UNROLL
       for (int batch = 0; batch < batches; ++batch) {
         Words<4>& vector = values[octet % buffers][batch];
-        if (holds_x) vector = x[(octet * Rows + 2 * batch) * 4 + lane % 8];
+        if (offset >= 0) vector = lane_part(x, offset)[(octet * Rows + 2 * batch) * 4];
         ptx::mma<Half>(products[batch], levels.half[0], vector.word[0], vector.word[1]);
         ptx::mma<Half>(products[batch], levels.half[1], vector.word[2], vector.word[3]);
       }
@@ -141,7 +153,7 @@ struct LevelSums {
     });
   }
 
-  RJ_FN void add(const Step& step, const u8* codebook, const Words<4>* x) {
+  RJ_FN void add(const Step& step, const u8* codebook, const u8* x) {
     float totals[Rows][groups] = {};
     if constexpr (lifted || has_minimum) {
       RJ_UNROLL

@@ -69,7 +69,7 @@ class WeightQueue {
     for (int tile = 0; tile < Tiles; ++tile) {
       RJ_UNROLL
       for (int offset = 0; offset < step_bytes; offset += 16 * warp_size) {
-        if (left_ > 0 && (offset + 16 * warp_size <= step_bytes || 16 * lane_ < step_bytes - offset)) {
+        if (left_ > (offset + 16 * warp_size <= step_bytes ? 0 : last_copy_above_)) {
           ptx::copy_async(slot + 16 * lane_ + tile * step_bytes + offset, next_[tile] + offset);
         }
       }
@@ -84,6 +84,9 @@ class WeightQueue {
   u8* shared_;
   int slot_offset_ = 0;
   int lane_;
+  /// A step's last copy takes only some lanes; for the others this is a count that is never left. One test spares a
+  /// branch.
+  int last_copy_above_ = 16 * lane_ < step_bytes % (16 * warp_size) ? 0 : 1 << 30;
 };
 
 }  // namespace rudajit::cuda

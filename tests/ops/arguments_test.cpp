@@ -29,7 +29,7 @@ TEST_CASE("a weight that its format cannot hold is refused, with the cause") {
   CHECK(refusal([] { weight_of({2, 64}, 64); }) == "blocks has 44 bytes; [2, 64] in q5_0 takes 88");
   CHECK(refusal([] { weight_of({}, 32); }) == "shape has 0 axes; a weight has 1 to 8");
   CHECK(refusal([] { weight_of({-1, 32}, 32); }).starts_with("shape is [-1, 32]"));
-  CHECK(refusal([] { weight_of({1 << 30, 1 << 30, 1 << 30}, 32); }).ends_with("at most 2^48 values"));
+  CHECK(refusal([] { weight_of({1 << 26, 1 << 26, 1 << 26}, 32); }).ends_with("at most 2^48 values"));
   CHECK(refusal([] { Format::named("q4\n"); }).starts_with(R"(format is "q4\n"; it must be one of f32, f16)"));
 }
 

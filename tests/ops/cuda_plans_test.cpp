@@ -90,7 +90,7 @@ TEST_CASE("every row count from 1 to 2,000 takes a handful of variants, all of w
 }
 
 TEST_CASE("every plan of every format fits its target, up to the largest shapes") {
-  const std::array<std::array<i64, 2>, 4> shapes{{{1, 256}, {4096, 14336}, {1 << 30, 256}, {3, 1 << 30}}};
+  const std::array<std::array<i64, 2>, 4> shapes{{{1, 256}, {4096, 14336}, {1 << 26, 256}, {3, 1 << 26}}};
   for (const char* name : target_names) {
     const Target target = Target::named(name);
     int unfit = 0;
