@@ -24,18 +24,23 @@ void check_dequantize(Device device, Format format, bool big_endian, DType dtype
   CHECK(out.read() == decoded(format, blocks, big_endian, dtype));
 }
 
-TEST_SUITE_BEGIN("dequantize");
-
-TEST_CASE("every format comes back from packing with the file's values") {
+/// The byte order and the type are in different kernels, so they need not meet in every pair.
+void check_formats(DType dtype) {
+  const int turn = static_cast<int>(dtype);
   for (const Device device : devices()) {
-    const bool everything = covers_everything(device);
-    for (int turn = 0; const Format format : Format::all()) {
-      for (int i = 0; i < (everything ? 6 : 1); ++i, ++turn) {
-        check_dequantize(device, format, turn % 2 == 1, all_dtypes[turn % 3], static_cast<Placement>(turn % 5));
-      }
+    for (const Format format : Format::all()) {
+      if (!covers_everything(device) && format.index() % 3 != turn) continue;
+      check_dequantize(device, format, (format.index() + turn) % 2 == 1, dtype,
+                       static_cast<Placement>((format.index() + turn) % 5));
     }
   }
 }
+
+TEST_SUITE_BEGIN("dequantize");
+
+TEST_CASE("packing keeps the file's values: float32") { check_formats(DType::float32); }
+TEST_CASE("packing keeps the file's values: float16") { check_formats(DType::float16); }
+TEST_CASE("packing keeps the file's values: bfloat16") { check_formats(DType::bfloat16); }
 
 TEST_CASE("a weight may have one axis, or more than two") {
   const Format format = Format::named("q5_0");

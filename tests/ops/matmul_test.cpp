@@ -19,11 +19,17 @@ const Format q5_0 = Format::named("q5_0");
 
 void check_formats(DType dtype, Precision precision) {
   for (const Device device : devices()) {
-    for (int turn = static_cast<int>(dtype) + static_cast<int>(precision); const Format format : formats_to_cover(device)) {
+    for (int turn = static_cast<int>(dtype) + static_cast<int>(precision);
+         const Format format : formats_to_cover(device)) {
       std::vector<std::int64_t> row_counts{1, 2, 3, 7, 13, 30, 50, 100, 250};
       if (!covers_everything(device)) row_counts = {std::array{1, 7, 50}[turn++ % 3]};
       for (const std::int64_t rows : row_counts) {
-        check_matmul(device, {.format = format, .n = rows < 8 ? 520 : 140, .k = 768, .rows = rows, .dtype = dtype, .precision = precision});
+        check_matmul(device, {.format = format,
+                              .n = rows < 8 ? 520 : 140,
+                              .k = 768,
+                              .rows = rows,
+                              .dtype = dtype,
+                              .precision = precision});
       }
     }
   }

@@ -104,11 +104,12 @@ void check_matmul(Device device, const MatmulCase& call) {
   CHECK(error.value() <= scatter * error_bound(call.precision, call.dtype));
 }
 
-bool covers_everything(Device device) { return !environment("RUDAJIT_TEST_FULL").empty() || device.name().starts_with("cuda"); }
+bool covers_everything(Device device) {
+  return !environment("RUDAJIT_TEST_FULL").empty() || device.name().starts_with("cuda");
+}
 
 std::vector<Format> formats_to_cover(Device device) {
-  if (covers_everything(device))
-    return {Format::all().begin(), Format::all().end()};
+  if (covers_everything(device)) return {Format::all().begin(), Format::all().end()};
   std::vector<Format> formats;
   for (const char* name : {"f16", "q4_k", "q5_0", "iq4_nl", "iq2_xs", "tq1_0"}) formats.push_back(Format::named(name));
   return formats;
