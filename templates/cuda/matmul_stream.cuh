@@ -27,6 +27,7 @@ struct MatmulStream {
   static constexpr int blocks_per_sm = 1;
   static constexpr int vector_values = 16 / sizeof(typename Operand::Storage);
   static constexpr int row_vectors = step_columns / vector_values;
+  static constexpr int span_vectors = span_values / vector_values;
   static constexpr int step_vectors = Rows * row_vectors;
   static constexpr int warp_bytes = stream_warp_bytes(Queue::shared_bytes, Rows);
 
@@ -44,8 +45,10 @@ struct MatmulStream {
   struct Place {
     RJ_FN explicit Place(u32 number)
         : row(static_cast<int>(blockIdx.y * Rows + number / row_vectors)),
-          column(static_cast<int>(number % 4 * span_values + number % row_vectors / 4 * vector_values)),
-          index(static_cast<int>((number % row_vectors / 4 * Rows + number / row_vectors) * 4 + number % 4)) {}
+          column(static_cast<int>(number % row_vectors * vector_values)),
+          index(static_cast<int>(
+              vector_offset<Operand>(number / row_vectors, number % row_vectors / span_vectors, number % span_vectors) /
+              16)) {}
 
     int row;
     int column;
@@ -99,13 +102,13 @@ struct MatmulStream {
     RJ_LOOP
     for (int left = arguments.operands.weight.steps(); left > 0; left -= arguments.stage_steps) {
       const int stage = ring.take();
-      const u8* x = ring.data(stage);
-      const int end = lesser(left, arguments.stage_steps) * step_bytes;
+      const int start = stage * ring.stage_bytes;
+      const int end = start + lesser(left, arguments.stage_steps) * step_bytes;
       RJ_LOOP
-      for (int at = slice * step_bytes; at < end; at += arguments.slices * step_bytes) {
+      for (int at = start + slice * step_bytes; at < end; at += arguments.slices * step_bytes) {
         Decoder<Format> step[1];
         queue.pop(step);
-        sums.add(step[0], codebook, x + at);
+        sums.add(step[0], codebook, StepOfX{ring.memory, at});
       }
       ring.release(stage, lane);
     }

@@ -1,20 +1,38 @@
 // Three ways for a warp to multiply steps by a few rows of x.
 //
 // Each has add(step, codebook, x) and flush(slot), which writes the sums to slot[row of x][16 weight rows].
-// x is one step's activations in shared memory, as vectors of 16 bytes: [vector of the span][row][span].
+// x is one step's activations in shared memory, laid out as vector_offset() says.
 #pragma once
 
 #include "cuda/decode.cuh"
 
 namespace rudajit::cuda {
 
+/// Where 16 bytes of a step's activations lie. Rows follow each other, and their vectors are shuffled within each 128
+/// bytes: copies then move whole cache lines, and the lanes that read together use different banks.
+template <class Operand>
+RJ_FN constexpr u32 vector_offset(u32 row, u32 span, u32 vector) {
+  if constexpr (same_type<Operand, types::float32>) {
+    return 16 * (32 * row + 8 * span + (vector ^ span));
+  } else {
+    return 16 * (16 * row + 4 * span + (vector ^ (span / 2 * 2 + row % 2)));
+  }
+}
+
 /// An offset that is worked out once. The compiler would repeat the arithmetic in every step, but not a shuffle.
 RJ_FN int settled(u32 offset, u32 lane) { return ptx::shuffle(static_cast<int>(offset), static_cast<int>(lane)); }
 
-template <class T = Words<4>>
-RJ_FN const T* lane_part(const u8* x, int offset) {
-  return reinterpret_cast<const T*>(x + offset);
-}
+struct StepOfX {
+  const u8* ring;
+  int start;  ///< a multiple of 256
+
+  /// `offset` is that of a span's first vector. In halves, `more_rows` must be even.
+  template <class Operand, class T = Words<4>>
+  [[nodiscard]] RJ_FN T read(int offset, int vector, int more_rows) const {
+    return *reinterpret_cast<const T*>(ring + ((start + offset) ^ 16 * vector) +
+                                       vector_offset<Operand>(more_rows, 0, 0));
+  }
+};
 
 /// Adds up the four lanes that share two weight rows.
 template <int Rows>
@@ -33,17 +51,17 @@ RJ_FN void flush_spans(const float (&sums)[Rows][2], float* slot, u32 lane) {
 template <class Format, int Rows>
 struct FloatSums {
   u32 lane;
-  int offset = settled(lane % 4 * 16, lane);
+  int offset = settled(vector_offset<types::float32>(0, lane % 4, 0), lane);
   float sums[Rows][2] = {};
 
-  RJ_FN void add(const Decoder<Format>& step, const u8* codebook, const u8* x) {
+  RJ_FN void add(const Decoder<Format>& step, const u8* codebook, const StepOfX& x) {
     static_for<4>([&](auto octet) {
       const Floats8 weights[2] = {step.template values<0, octet>(codebook), step.template values<1, octet>(codebook)};
       RJ_UNROLL
       for (int vector = 0; vector < 2; ++vector) {
         RJ_UNROLL
         for (int row = 0; row < Rows; ++row) {
-          const Words<4> values = lane_part(x, offset)[((2 * octet + vector) * Rows + row) * 4];
+          const Words<4> values = x.read<types::float32>(offset, 2 * octet + vector, row);
           RJ_UNROLL
           for (int i = 0; i < 8; ++i) {
             sums[row][i % 2] += weights[i % 2].value[4 * vector + i / 2] * bits_as<float>(values.word[i / 2]);
@@ -62,15 +80,15 @@ struct WeightSums {
   static constexpr int batches = divide_up(Rows, 8);
 
   u32 lane;
-  int offset = settled(lane % (4 * Rows) * 16, lane);
+  int offset = settled(vector_offset<Half>(lane / 4 % Rows, lane % 4, 0), lane);
   float sums[batches][4] = {};
 
-  RJ_FN void add(const Decoder<Format>& step, const u8* codebook, const u8* x) {
+  RJ_FN void add(const Decoder<Format>& step, const u8* codebook, const StepOfX& x) {
     static_for<4>([&](auto octet) {
       const Fragments weights = weight_fragments<Half, Rough, octet>(step, codebook);
       RJ_UNROLL
       for (int batch = 0; batch < batches; ++batch) {
-        const Words<4> values = lane_part(x, offset)[octet * Rows * 4 + batch * warp_size];
+        const Words<4> values = x.read<Half>(offset, octet, 8 * batch);
         ptx::mma<Half>(sums[batch], weights.half[0], values.word[0], values.word[1]);
         ptx::mma<Half>(sums[batch], weights.half[1], values.word[2], values.word[3]);
       }
@@ -101,8 +119,9 @@ struct LevelSums {
 
   u32 lane;
   /// Below 0 in the lanes that hold no x.
-  int offset = settled(lane / 8 == lane % 4 && lane % 8 < 4 * Rows ? lane % 8 * 16 : ~0U, lane);
-  int totals_offset = settled((lane % 8 / 2 * Rows * 4 + lane / 8) * 16 + lane % 2 * 8, lane);
+  int offset =
+      settled(lane / 8 == lane % 4 && lane % 8 < 4 * Rows ? vector_offset<Half>(lane / 4 % 2, lane % 4, 0) : ~0U, lane);
+  int totals_offset = settled(vector_offset<Half>(0, lane / 8, lane % 8 / 2) + lane % 2 * 8, lane);
   float sums[Rows][2] = {};
   Words<4> values[buffers][batches] = {};  ///< stay zero in the lanes that hold no x
 
@@ -117,10 +136,12 @@ struct LevelSums {
 
   /// The sum of x over each of the lane's groups. As the second operand, a step of x has a column per half span, and
   /// a first operand of ones adds each up in the lanes that own it.
-  RJ_FN void add_up(float (&totals)[groups], const u8* x, int row) const {
+  RJ_FN void add_up(float (&totals)[groups], const StepOfX& x, int row) const {
     constexpr u32 one = constant_pair<Half, 1>;
     constexpr u32 ones[4] = {one, one, one, one};
-    const Words<2> four = lane_part<Words<2>>(x, totals_offset)[8 * row];
+    // An odd row has the two vectors of each half span swapped, which leaves their sum alone.
+    const Words<2> four =
+        x.read<Half, Words<2>>(totals_offset + vector_offset<Half>(1, 0, 1) * (row % 2), 0, row / 2 * 2);
     float halves[4] = {};
     ptx::mma<Half>(halves, ones, four.word[0], four.word[1]);
     totals[groups - 1] = halves[1];
@@ -128,14 +149,14 @@ struct LevelSums {
   }
 
   template <int Group>
-  RJ_FN void add_group(const Step& step, const u8* codebook, const u8* x, const float (&totals)[Rows][groups]) {
+  RJ_FN void add_group(const Step& step, const u8* codebook, const StepOfX& x, const float (&totals)[Rows][groups]) {
     float products[batches][4] = {};
     static_for<4 / groups, Group * 4 / groups>([&](auto octet) {
       const Fragments levels{levels_of<0, octet>(step, codebook), levels_of<1, octet>(step, codebook)};
       RJ_UNROLL
       for (int batch = 0; batch < batches; ++batch) {
         Words<4>& vector = values[octet % buffers][batch];
-        if (offset >= 0) vector = lane_part(x, offset)[(octet * Rows + 2 * batch) * 4];
+        if (offset >= 0) vector = x.read<Half>(offset, octet, 2 * batch);
         ptx::mma<Half>(products[batch], levels.half[0], vector.word[0], vector.word[1]);
         ptx::mma<Half>(products[batch], levels.half[1], vector.word[2], vector.word[3]);
       }
@@ -153,7 +174,7 @@ struct LevelSums {
     });
   }
 
-  RJ_FN void add(const Step& step, const u8* codebook, const u8* x) {
+  RJ_FN void add(const Step& step, const u8* codebook, const StepOfX& x) {
     float totals[Rows][groups] = {};
     if constexpr (lifted || has_minimum) {
       RJ_UNROLL

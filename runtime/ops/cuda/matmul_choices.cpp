@@ -18,7 +18,7 @@ MatmulChoices stream_choices(const MatmulProblem& problem, int rows) {
   return {.rows = rows,
           .warps = 28,
           .scale_sums = has_scales(problem) && rows <= 2 ? 1 : 0,
-          .queue_kib = 48,
+          .queue_kib = 16,
           .ring_kib = 64};
 }
 
