@@ -26,11 +26,11 @@ struct StepOfX {
   const u8* ring;
   int start;  ///< a multiple of 256
 
-  /// `offset` is that of a span's first vector. In halves, `more_rows` must be even.
+  /// `offset` is that of a span's first vector. In halves, an odd `more_rows` swaps neighbouring vectors.
   template <class Operand, class T = Words<4>>
   [[nodiscard]] RJ_FN T read(int offset, int vector, int more_rows) const {
     return *reinterpret_cast<const T*>(ring + ((start + offset) ^ 16 * vector) +
-                                       vector_offset<Operand>(more_rows, 0, 0));
+                                       more_rows * step_columns * sizeof(typename Operand::Storage));
   }
 };
 
@@ -139,9 +139,7 @@ struct LevelSums {
   RJ_FN void add_up(float (&totals)[groups], const StepOfX& x, int row) const {
     constexpr u32 one = constant_pair<Half, 1>;
     constexpr u32 ones[4] = {one, one, one, one};
-    // An odd row has the two vectors of each half span swapped, which leaves their sum alone.
-    const Words<2> four =
-        x.read<Half, Words<2>>(totals_offset + vector_offset<Half>(1, 0, 1) * (row % 2), 0, row / 2 * 2);
+    const Words<2> four = x.read<Half, Words<2>>(totals_offset, 0, row);
     float halves[4] = {};
     ptx::mma<Half>(halves, ones, four.word[0], four.word[1]);
     totals[groups - 1] = halves[1];
