@@ -16,6 +16,15 @@ RJ_FN Words byte_over(Words words, int index, u32 rest) {
 #endif
 }
 
+/// The table's element that the low bits of each word name.
+RJ_FN Floats permute(Floats table, Words index) {
+#ifdef RJ_X86
+  return RJ_X86(permvarsf)(table, as<Ints>(index));
+#else
+  return __builtin_shufflevector(table, index % lanes);
+#endif
+}
+
 template <class Format>
 struct PlainChunk {
   static constexpr Layout layout = Format::layout;
@@ -58,9 +67,41 @@ struct LevelChunk : PackedChunk<Format, -level_range<Format>().least> {
   }
 };
 
+/// Codes narrow enough to index a vector: one permute makes the f32, and one shift serves all that the index holds.
+template <class Format>
+struct PermutedChunk : PackedChunk<Format, 0> {
+  static constexpr int bits = Format::layout.code_bits;
+  static constexpr int index_codes = lanes == 16 ? 4 / bits : 2 / bits;
+  static constexpr bool scaled = true;
+
+  struct Unit {
+    typename PlaneCodes<Format, 0>::Unit codes;
+
+    [[nodiscard]] RJ_FN Floats level(int j) const {
+      constexpr Plane plane = Plane::holding(0, bits);
+      const int place = j / 4 % index_codes;
+      const Words index = codes.words[plane.word(j / 4)] >> (j % 4 * 8 + plane.shift(j / 4 - place));
+      return permute(levels(place, IndicesTo<lanes>{}), index);
+    }
+  };
+
+  template <int... Index>
+  static RJ_FN Floats levels(int place, Indices<int, Index...> /*all*/) {
+    return Floats{static_cast<float>(level_of<Format>((Index >> place * bits) % (1 << bits)))...};
+  }
+
+  [[nodiscard]] RJ_FN Unit unit(int index) const { return {this->codes.unit(index)}; }
+};
+
+template <class Format>
+inline constexpr bool indexes_a_vector =
+    (Format::layout.family == Family::affine || Format::layout.family == Family::table) && lanes >= 8 &&
+    (Format::layout.code_bits <= 2 || (Format::layout.code_bits == 4 && lanes == 16));
+
 /// For few rows of activations.
 template <class Format>
-using FloatChunk = Choose<Format::layout.family == Family::floats, PlainChunk<Format>, LevelChunk<Format>>;
+using FloatChunk = Choose<Format::layout.family == Family::floats, PlainChunk<Format>,
+                          Choose<indexes_a_vector<Format>, PermutedChunk<Format>, LevelChunk<Format>>>;
 
 /// The weights themselves, all at once: for many rows, and for `dequantize`.
 template <class Format>
