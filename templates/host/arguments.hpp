@@ -27,17 +27,22 @@ struct Part {
   int end;
 };
 
-/// One chunk of one row of activations, as the tiles read it: the values, a sum per group, and for bytes their scale.
+/// One chunk of one row of activations, as the tiles read it: the values, a sum per group, and if rounded their scale.
 /// The records of a chunk's rows lie together, so a tile finds its rows at fixed offsets.
 struct Record {
-  bool rounded;  ///< to 8 bits; otherwise f32
-  int group;     ///< of the sums; 0 for none
+  bool rounded;  ///< otherwise f32
+  int group;     ///< of the sums; 0 for none, which makes rounded values 16 bits wide in place of 8
 
-  [[nodiscard]] constexpr int sums_at() const { return chunk_values * (rounded ? 1 : 4); }
-  [[nodiscard]] constexpr int scale_at() const { return sums_at() + chunk_values / group * 4; }
+  [[nodiscard]] constexpr int value_bytes() const { return !rounded ? 4 : group == 0 ? 2 : 1; }
+  [[nodiscard]] constexpr int sums_at() const { return chunk_values * value_bytes(); }
+  [[nodiscard]] constexpr int scale_at() const { return sums_at() + (group == 0 ? 0 : chunk_values / group * 4); }
   /// The spare line of f32 records keeps a tile's rows in different cache sets.
   [[nodiscard]] constexpr int bytes() const { return rounded ? scale_at() + 4 : sums_at() + 64; }
 };
+
+inline constexpr Record short_record{true, 0};
+/// A chunk's products of two such levels fit in 32 bits.
+inline constexpr int most_short_level = 2047;
 
 /// Only a minimum calls for sums of f32 activations.
 constexpr Record float_record(const Layout& layout) { return {false, layout.minimum_sign != 0 ? layout.group : 0}; }
@@ -107,6 +112,6 @@ struct MatmulArguments {
 };
 
 /// A panel task's scratch holds its strips' chunk, decoded, and then its running sums. In vectors:
-constexpr int panel_strip_vectors(bool rounded) { return rounded ? 128 : chunk_values; }
+inline constexpr int panel_strip_vectors = chunk_values;
 
 }  // namespace rudajit::host

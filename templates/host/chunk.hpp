@@ -38,6 +38,9 @@ struct PackedChunk {
   Codes<Format, Offset> codes;
 };
 
+template <class Format>
+struct ByteChunk : PackedChunk<Format, byte_scheme<Format, false>.offset> {};
+
 /// Decodes all its units at once: for many rows.
 template <class Format>
 struct ExpandedChunk {

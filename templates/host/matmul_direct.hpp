@@ -8,22 +8,11 @@
 namespace rudajit::host {
 
 template <class Format, bool Rounded, int Rows>
-struct DirectParts {
-  using Tile = LevelTile<Format, Rows>;
-  using Chunk = FloatChunk<Format>;
-};
-
-template <class Format, int Rows>
-struct DirectParts<Format, true, Rows> {
-  using Chunk = PackedChunk<Format, byte_scheme<Format, false>.offset>;
-  using Tile = ByteTile<Format, false, 1, Rows>;
-};
-
-template <class Format, bool Rounded, int Rows>
 struct MatmulDirect {
   static_assert(!Rounded || Format::layout.family != Family::floats, "plain weights take f32 activations");
   using Arguments = MatmulArguments;
-  using Parts = DirectParts<Format, Rounded, Rows>;
+  using Chunk = Choose<Rounded, ByteChunk<Format>, FloatChunk<Format>>;
+  using Tile = Choose<Rounded, ByteTile<Format, false, 1, Rows>, LevelTile<Format, Rows>>;
 
   static void run(const Arguments& arguments, i64 task, void* /*scratch*/) {
     constexpr int unit_bytes = packed_layout<Format>.chunk_words() * vector_bytes / chunk_units;
@@ -34,13 +23,13 @@ struct MatmulDirect {
       prefetch_results(arguments, strip, 1, 0, Rows);
       Floats sums[Rows][1] = {};
       const u8* records = arguments.records;
-      for (int c = 0; c < weight.chunks(); ++c, records += Rows * Parts::Tile::record.bytes()) {
+      for (int c = 0; c < weight.chunks(); ++c, records += Rows * Tile::record.bytes()) {
         const Words* words = chunk_of<Format>(weight, strip, c);
         const u8* ahead = reinterpret_cast<const u8*>(words) + arguments.prefetch_bytes;
-        typename Parts::Chunk chunk;
+        Chunk chunk;
         chunk.open(words, weight.units_of(c));
-        Parts::Tile::add(sums, &chunk, records, weight.units_of(c),
-                         [ahead](i64 unit) RJ_INLINE { prefetch(ahead + unit * unit_bytes, unit_bytes); });
+        Tile::add(sums, &chunk, records, weight.units_of(c),
+                  [ahead](i64 unit) RJ_INLINE { prefetch(ahead + unit * unit_bytes, unit_bytes); });
       }
       write_results(arguments, strip, 0, Rows, sums[0], 1);
     }

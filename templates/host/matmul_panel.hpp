@@ -5,29 +5,20 @@
 #include "host/byte_tile.hpp"
 #include "host/float_tile.hpp"
 #include "host/results.hpp"
+#include "host/short_tile.hpp"
 
 namespace rudajit::host {
 
 template <class Format, bool Rounded, int Strips, int Rows>
-struct PanelParts {
-  using Tile = ValueTile<Format, Strips, Rows>;
-  using Chunk = ValueChunk<Format>;
-};
-
-template <class Format, int Strips, int Rows>
-struct PanelParts<Format, true, Strips, Rows> {
-  using Tile = ByteTile<Format, true, Strips, Rows>;
-  using Chunk = ExpandedChunk<Format>;
-};
-
-template <class Format, bool Rounded, int Strips, int Rows>
 struct MatmulPanel {
-  static_assert(!Rounded || Format::layout.family != Family::floats, "plain weights take f32 activations");
   using Arguments = MatmulArguments;
-  using Tile = typename PanelParts<Format, Rounded, Strips, Rows>::Tile;
-  using Chunk = typename PanelParts<Format, Rounded, Strips, Rows>::Chunk;
+  template <class Values, class Shorts, class Bytes>
+  using ByArithmetic = Choose<!Rounded, Values, Choose<Format::layout.family == Family::floats, Shorts, Bytes>>;
+  using Chunk = ByArithmetic<ValueChunk<Format>, ShortChunk<Format>, ExpandedChunk<Format>>;
+  using Tile = ByArithmetic<ValueTile<Format, Strips, Rows>, ShortTile<Format, Strips, Rows>,
+                            ByteTile<Format, true, Strips, Rows>>;
   using Sums = Floats[Rows][Strips];
-  static_assert(sizeof(Chunk) <= panel_strip_vectors(Rounded) * vector_bytes);
+  static_assert(sizeof(Chunk) <= panel_strip_vectors * vector_bytes);
 
   static void run(const Arguments& arguments, i64 task, void* scratch) {
     const PackedMatrix weight = arguments.weight;
@@ -53,7 +44,7 @@ struct MatmulPanel {
   static constexpr int tile_bytes = Rows * Tile::record.bytes();
   /// Enough to fetch a whole chunk in the fewest tiles that this kernel usually has.
   static constexpr int most_fetched_bytes =
-      round_up(divide_up(chunk_bytes, (Rounded ? 3 : 2) * chunk_units), line_bytes);
+      round_up(divide_up(chunk_bytes, (Rows <= 4 ? 3 : 2) * chunk_units), line_bytes);
 
   struct Place {
     int strip;

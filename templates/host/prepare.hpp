@@ -3,6 +3,7 @@
 
 #include "host/arguments.hpp"
 #include "host/matrix_io.hpp"
+#include "host/rounding.hpp"
 
 namespace rudajit::host {
 
@@ -11,7 +12,7 @@ struct Prepare {
   using Arguments = PrepareArguments;
   static constexpr Record record{Rounded, Group};
   static constexpr int vectors = chunk_values / lanes;
-  static_assert(Group == 0 ? !Rounded : Group >= 16 && chunk_values % Group == 0, "group is 16, 32, 64, 128 or 256");
+  static_assert(Group == 0 || (Group >= 16 && chunk_values % Group == 0), "group is 0, 16, 32, 64, 128 or 256");
 
   static void run(const Arguments& given, i64 task, void* /*scratch*/) {
     const Arguments arguments = given;
@@ -29,7 +30,7 @@ struct Prepare {
           Chunk& chunk = chunks[waiting == chunks ? 1 : 0];
           load_values(arguments.x, row, first, arguments.width, chunk.values);
           find_scale(chunk, to);
-          if (waiting != nullptr) write_bytes(*waiting, arguments.sum_factor);
+          if (waiting != nullptr) write_rounded(*waiting, arguments.sum_factor);
           waiting = &chunk;
         } else {
           write_floats(arguments, row, first, to);
@@ -37,16 +38,18 @@ struct Prepare {
       }
     }
     if constexpr (Rounded) {
-      if (waiting != nullptr) write_bytes(*waiting, arguments.sum_factor);
+      if (waiting != nullptr) write_rounded(*waiting, arguments.sum_factor);
     }
   }
 
  private:
+  using Level = Choose<record.value_bytes() == 1, i8, i16>;
+  using ChunkRounding = Rounding<record.value_bytes() == 1 ? 127 : most_short_level, float>;
+
   struct Chunk {
     Floats values[vectors];
+    ChunkRounding rounding;
     u8* to;
-    float boost;  ///< the reciprocal of a tiny number would overflow, so such a chunk is scaled up first
-    float factor;
   };
 
   /// Leaves the sum of each group at the front.
@@ -75,38 +78,32 @@ struct Prepare {
   }
 
   static RJ_FN void find_scale(Chunk& chunk, u8* to) {
-    // As integers, a NaN is larger than every number. It and infinity reach the results as a scale that is NaN.
     Ints magnitudes{};
     RJ_UNROLL
-    for (const Floats value : chunk.values)
-      magnitudes = __builtin_elementwise_max(magnitudes, as<Ints>(value) & 0x7fffffff);
-    const auto largest = as<float>(__builtin_reduce_max(magnitudes));
-    store(to + record.scale_at(), largest / 127 + largest * 0);
+    for (const Floats value : chunk.values) magnitudes = larger_magnitude(magnitudes, value);
+    chunk.rounding = ChunkRounding(as<float>(__builtin_reduce_max(magnitudes)));
     chunk.to = to;
-    chunk.boost = largest < 0x1p-100F ? 0x1p64F : 1.0F;
-    chunk.factor = largest > 0 ? 127 / (largest * chunk.boost) : 0;
   }
 
-  static RJ_FN void write_bytes(const Chunk& chunk, int sum_factor) {
+  static RJ_FN void write_rounded(const Chunk& chunk, [[maybe_unused]] int sum_factor) {
     u8* const to = chunk.to;
-    const float boost = chunk.boost;
-    const float factor = chunk.factor;
-    Ints levels[vectors];
+    const ChunkRounding rounding = chunk.rounding;
+    store(to + record.scale_at(), rounding.scale);
+    Words levels[vectors];
     RJ_UNROLL
     for (int i = 0; i < vectors; ++i) {
-      // Adding this leaves the nearest integer in the low bits.
-      constexpr float rounder = 0x1.8p23F;
-      levels[i] = as<Ints>(as<Words>(chunk.values[i] * boost * factor + rounder) - as<u32>(rounder));
-      store(to + i * lanes, convert<Vector<i8, lanes>>(levels[i]));
+      levels[i] = rounding(chunk.values[i]);
+      store(to + sizeof(Level) * lanes * i, convert<Vector<Level, lanes>>(levels[i]));
     }
 
-    auto& sums = reinterpret_cast<Words(&)[vectors]>(levels);
-    sum_groups(sums);
-    for (int i = 0; i < divide_up(vectors, Group); ++i) {
-      sums[i] =
-          sum_factor == 0 ? as<Words>(convert<Floats>(as<Ints>(sums[i]))) : sums[i] * static_cast<u32>(sum_factor);
+    if constexpr (Group != 0) {
+      sum_groups(levels);
+      for (int i = 0; i < divide_up(vectors, Group); ++i) {
+        const Words sums = levels[i];
+        levels[i] = sum_factor == 0 ? as<Words>(convert<Floats>(as<Ints>(sums))) : sums * static_cast<u32>(sum_factor);
+      }
+      __builtin_memcpy(to + record.sums_at(), levels, chunk_values / Group * 4);
     }
-    __builtin_memcpy(to + record.sums_at(), sums, chunk_values / Group * 4);
   }
 };
 

@@ -27,10 +27,10 @@ MatmulChoices direct(i64 rows, int prefetch_bytes) {
 /// Tiles whose sums fill the registers, the default first. A tile of bytes keeps two sums for each output.
 std::array<MatmulChoices, 3> panels(const MatmulProblem& problem) {
   if (has_16_registers(problem.target)) {
-    if (rounds_activations(problem)) return {{{2, 4}, {3, 3}, {2, 3}}};
+    if (multiplies_bytes(problem)) return {{{2, 4}, {3, 3}, {2, 3}}};
     return {{{2, 6}, {3, 4}, {2, 4}}};
   }
-  if (rounds_activations(problem)) return {{{3, 4}, {2, 6}, {4, 3}}};
+  if (multiplies_bytes(problem)) return {{{3, 4}, {2, 6}, {4, 3}}};
   return {{{3, 8}, {4, 6}, {4, 4}}};
 }
 
@@ -45,7 +45,7 @@ MatmulChoices MatmulChoices::from(const PlanChoices& values) {
   return choices;
 }
 
-bool rounds_activations(const MatmulProblem& problem) {
+bool multiplies_bytes(const MatmulProblem& problem) {
   return problem.precision == Precision::fast && layout_of(problem.extent.format).family != Family::floats;
 }
 

@@ -22,8 +22,8 @@ struct MatmulChoices {
   int prefetch_bytes = 0;  ///< how far ahead the direct kernel fetches weights
 };
 
-/// Whether activations become bytes. Plain weights have no 8-bit form, so for them `fast` is `exact`.
-bool rounds_activations(const MatmulProblem& problem);
+/// Whether both sides become bytes. Plain weights have no 8-bit form.
+bool multiplies_bytes(const MatmulProblem& problem);
 
 /// From this many rows on, the default choices stay the same.
 inline constexpr int many_rows = 9;

@@ -16,11 +16,10 @@ namespace {
 constexpr i64 most_slab_rows = 512;
 
 // Rough costs in cycles, for one chunk. Only their proportions matter.
-constexpr double byte_product_cost = 40;    // of a strip and a row
-constexpr double float_product_cost = 140;  // likewise
-constexpr double decode_cost = 300;         // of a strip, with its share of the memory's time
-constexpr double prepare_cost = 150;        // of a row
-constexpr double fetch_cost = 80;           // of a row that another core prepared
+constexpr double product_cost = 36;   // of a strip and a row, for each byte of a value
+constexpr double decode_cost = 300;   // of a strip, with its share of the memory's time
+constexpr double prepare_cost = 150;  // of a row
+constexpr double fetch_cost = 80;     // of a row that another core prepared
 // And for one call.
 constexpr double barrier_cost = 6000;
 constexpr double least_task_cost = 8000;
@@ -38,6 +37,12 @@ constexpr LevelRange range_if_quantized() {
 #define RJ_RANGE(NAME) range_if_quantized<formats::NAME>(),
 constexpr std::array level_ranges{RJ_FORMATS(RJ_RANGE)};
 
+/// Rounding plain weights pays only where they serve many rows, and where pairs of 16 bits are multiplied at once.
+Record wide_record(const MatmulProblem& problem, const MatmulChoices& choices) {
+  const bool rounds = problem.precision == Precision::fast && !choices.direct() && vector_bytes_of(problem.target) > 16;
+  return rounds ? short_record : float_record(layout_of(problem.extent.format));
+}
+
 }  // namespace
 
 MatmulKernels plan_kernels(const MatmulProblem& problem, const MatmulChoices& choices) {
@@ -45,7 +50,7 @@ MatmulKernels plan_kernels(const MatmulProblem& problem, const MatmulChoices& ch
   const Layout& layout = layout_of(problem.extent.format);
   const int format = problem.extent.format.index();
   const ByteScheme bytes(layout, level_ranges[format], target.cpu == CpuLevel::x86_64_v4_vnni, !choices.direct());
-  const Record record = rounds_activations(problem) ? bytes.record : float_record(layout);
+  const Record record = multiplies_bytes(problem) ? bytes.record : wide_record(problem, choices);
   const int rounded = record.rounded ? 1 : 0;
   return {.prepare = {templates().prepare, target, {rounded, record.group}},
           .multiply = choices.direct()
@@ -68,7 +73,7 @@ MatmulSplit plan_split(const MatmulProblem& slab, const MatmulChoices& choices, 
   const int panels = divide_up(weight.strips, panel_strips);
   const int tiles = divide_up(static_cast<int>(slab.rows), choices.rows);
   const auto panel_cost = [&](int rows) {
-    return chunks * panel_strips * (decode_cost + rows * (record.rounded ? byte_product_cost : float_product_cost));
+    return chunks * panel_strips * (decode_cost + product_cost * record.value_bytes() * rows);
   };
   const int threads = static_cast<int>(
       std::clamp<double>(panels * panel_cost(tiles * choices.rows) / least_task_cost, 1, capacity.processors));
@@ -99,8 +104,8 @@ MatmulSplit plan_split(const MatmulProblem& slab, const MatmulChoices& choices, 
             .private_records = alone <= together};
   }
   best.band_record_bytes = round_up(static_cast<std::size_t>(weight.chunks()) * best.band_rows * record.bytes(), 64);
-  best.kernel_scratch_bytes = static_cast<std::size_t>(panel_strip_vectors(record.rounded) + best.band_rows) *
-                              choices.strips * vector_bytes_of(slab.target);
+  best.kernel_scratch_bytes =
+      static_cast<std::size_t>(panel_strip_vectors + best.band_rows) * choices.strips * vector_bytes_of(slab.target);
   return best;
 }
 

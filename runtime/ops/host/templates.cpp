@@ -31,7 +31,7 @@ const Templates& templates() {
                   .header = "host/prepare.hpp",
                   .symbol = "rudajit::host::Prepare",
                   .parameters = prepare,
-                  .summary = "activations of any type and strides to f32, or rounded to 8 bits"},
+                  .summary = "activations of any type and strides to f32, or rounded to integers"},
       .matmul_direct = {.name = "matmul_direct",
                         .header = "host/matmul_direct.hpp",
                         .symbol = "rudajit::host::MatmulDirect",
