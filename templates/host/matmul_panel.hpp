@@ -43,8 +43,7 @@ struct MatmulPanel {
   static constexpr int chunk_bytes = packed_layout<Format>.chunk_words() * vector_bytes;
   static constexpr int tile_bytes = Rows * Tile::record.bytes();
   /// Enough to fetch a whole chunk in the fewest tiles that this kernel usually has.
-  static constexpr int most_fetched_bytes =
-      round_up(divide_up(chunk_bytes, (Rows <= 4 ? 3 : 2) * chunk_units), line_bytes);
+  static constexpr int most_fetched_bytes = round_up(divide_up(chunk_bytes, 3 * chunk_units), line_bytes);
 
   struct Place {
     int strip;

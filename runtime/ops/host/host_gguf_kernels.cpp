@@ -77,7 +77,7 @@ class HostGgufKernels final : public GgufKernels {
 
   void add_matmul_variants(const WeightExtent& extent, DType dtype, Precision precision, const Target& target,
                            std::vector<Variant>& variants) const override {
-    for (i64 rows = 1; rows <= many_rows; ++rows) {
+    for (i64 rows = 1; rows <= most_direct_rows + 1; ++rows) {
       const MatmulProblem problem{extent, rows, dtype, precision, target};
       add_chosen_variants(problem, default_choices(problem).values(), variants);
     }

@@ -14,24 +14,18 @@ namespace {
 constexpr int default_prefetch_bytes = 4096;
 constexpr int most_prefetch_bytes = 65536;
 
-bool has_16_registers(const Target& target) {
-  return target.cpu == CpuLevel::x86_64 || target.cpu == CpuLevel::x86_64_v3;
-}
-
-int most_direct_rows(const Target& target) { return has_16_registers(target) ? 4 : 8; }
-
 MatmulChoices direct(i64 rows, int prefetch_bytes) {
   return {.rows = static_cast<int>(std::bit_ceil(static_cast<u64>(rows))), .prefetch_bytes = prefetch_bytes};
 }
 
-/// Tiles whose sums fill the registers, the default first. A tile of bytes keeps two sums for each output.
+/// Tiles whose sums fit the registers, the default first. Few rows to a tile waste little on a call's last one.
 std::array<MatmulChoices, 3> panels(const MatmulProblem& problem) {
-  if (has_16_registers(problem.target)) {
-    if (multiplies_bytes(problem)) return {{{2, 4}, {3, 3}, {2, 3}}};
-    return {{{2, 6}, {3, 4}, {2, 4}}};
-  }
+  const bool has_16_registers = problem.target.cpu == CpuLevel::x86_64 || problem.target.cpu == CpuLevel::x86_64_v3;
+  // A tile of bytes keeps two sums for each output.
+  if (has_16_registers && multiplies_bytes(problem)) return {{{2, 4}, {3, 3}, {2, 3}}};
+  if (has_16_registers) return {{{2, 6}, {2, 5}, {2, 4}}};
   if (multiplies_bytes(problem)) return {{{3, 4}, {2, 6}, {4, 3}}};
-  return {{{3, 8}, {4, 6}, {4, 4}}};
+  return {{{3, 4}, {2, 6}, {3, 8}}};
 }
 
 }  // namespace
@@ -50,17 +44,17 @@ bool multiplies_bytes(const MatmulProblem& problem) {
 }
 
 MatmulChoices default_choices(const MatmulProblem& problem) {
-  if (problem.rows <= most_direct_rows(problem.target)) return direct(problem.rows, default_prefetch_bytes);
+  if (problem.rows <= most_direct_rows) return direct(problem.rows, default_prefetch_bytes);
   return panels(problem).front();
 }
 
 std::vector<MatmulChoices> other_choices(const MatmulProblem& problem) {
   std::vector<MatmulChoices> choices;
-  if (problem.rows <= 2 * most_direct_rows(problem.target)) {
-    const i64 rows = std::min<i64>(problem.rows, most_direct_rows(problem.target));
+  if (problem.rows <= 2 * most_direct_rows) {
+    const i64 rows = std::min(problem.rows, most_direct_rows);
     for (const int bytes : {1024, default_prefetch_bytes, 8192}) choices.push_back(direct(rows, bytes));
   }
-  if (problem.rows >= most_direct_rows(problem.target)) {
+  if (problem.rows >= most_direct_rows) {
     for (const MatmulChoices& panel : panels(problem)) choices.push_back(panel);
   }
   std::erase(choices, default_choices(problem));

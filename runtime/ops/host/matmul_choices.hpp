@@ -25,8 +25,8 @@ struct MatmulChoices {
 /// Whether both sides become bytes. Plain weights have no 8-bit form.
 bool multiplies_bytes(const MatmulProblem& problem);
 
-/// From this many rows on, the default choices stay the same.
-inline constexpr int many_rows = 9;
+/// All row counts above this have the same default choices.
+inline constexpr i64 most_direct_rows = 8;
 
 MatmulChoices default_choices(const MatmulProblem& problem);
 std::vector<MatmulChoices> other_choices(const MatmulProblem& problem);
