@@ -48,7 +48,7 @@ TEST_CASE("every CPU level multiplies each family within its bound") {
       if (formats.size() == Format::all().size()) check_everything(device, format);
       check_matmul(device, {.format = format,
                             .n = 530,
-                            .k = format.block_values() == 256 ? 512 : 352,
+                            .k = format.block_values() > 32 ? 512 : 352,
                             .rows = turn % 2 == 0 ? 1 : 30,
                             .dtype = all_dtypes[turn % 3],
                             .precision = turn % 4 == 0 || turn % 8 == 5 ? Precision::exact : Precision::fast,

@@ -92,8 +92,8 @@ MatmulSplit plan_split(const MatmulProblem& slab, const MatmulChoices& choices, 
     if (products + std::min(alone, together) >= least_cost) continue;
     least_cost = products + std::min(alone, together);
 
-    const int tasks = static_cast<int>(
-        std::clamp<double>(std::min(products / least_task_cost, most_tasks_each), 1, panels / band_shares));
+    const int tasks =
+        std::clamp(static_cast<int>(std::min(products / least_task_cost, most_tasks_each)), 1, panels / band_shares);
     // Helping with another band starts with preparing it.
     const double entry_cost = bands > 1 && alone <= together ? alone : 0;
     best = {.bands = bands,
