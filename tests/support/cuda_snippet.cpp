@@ -12,7 +12,7 @@
 namespace rudajit::test {
 
 Variant Snippet::variant(Target target) const {
-  const std::string text = std::string(as_sm_75 ? "#undef RJ_SM\n#define RJ_SM 75" : "") + R"(
+  const std::string text = (as_least_sm ? "#undef RJ_SM\n#define RJ_SM " + std::to_string(least_sm) : "") + R"(
 #include "cuda/ptx.cuh"
 using namespace rudajit;
 extern __shared__ __align__(1024) u32 shared[];

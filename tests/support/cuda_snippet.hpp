@@ -22,8 +22,8 @@ struct Snippet {
   std::uint32_t blocks = 1;
   int shared_bytes = 0;
   bool overlaps = false;
-  bool as_sm_75 = false;  ///< takes the wrappers of sm_75, on any device
   int least_sm = 75;
+  bool as_least_sm = false;    ///< takes the wrappers of least_sm on a later device too
   bool arch_specific = false;  ///< for least_sm alone
 
   [[nodiscard]] Variant variant(Target target) const;

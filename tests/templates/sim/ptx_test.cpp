@@ -84,6 +84,17 @@ TEST_CASE("ptx: permute picks bytes and spreads their signs") {
                 }));
 }
 
+TEST_CASE("ptx: dot_bytes takes its bytes as unsigned, and its sum wraps") {
+  Words in = random_words(3 * 256);
+  in[0] = in[256] = in[512] = 0xffffffff;
+  check_on_cuda({.statements = "out[t] = ptx::dot_bytes(in[t], in[256 + t], in[512 + t]);", .in = in, .threads = 256},
+                tabulate(256, [&](int t) {
+                  std::uint32_t sum = in[512 + t];
+                  for (const int shift : {0, 8, 16, 24}) sum += (in[t] >> shift) % 256 * ((in[256 + t] >> shift) % 256);
+                  return sum;
+                }));
+}
+
 TEST_CASE("ptx: make_pair rounds to nearest even") {
   std::vector<double> values{0,     -0.,   1 + 0x1p-11, 1 + 0x3p-11, 1 + 0x1p-8, 1 + 0x3p-8,
                              65519, 65520, 0x1p-25,     0x3p-25,     -0x1p-130,  -3.4e38F};
@@ -130,7 +141,7 @@ TEST_CASE("ptx: fma_pair rounds once, and fma_relu_pair clamps") {
 
 TEST_CASE("ptx: groups of copies land in order, and an unwanted copy gives zeros") {
   const Words in = random_words(3 * 128);
-  const Snippet snippet{.statements = R"(
+  Snippet snippet{.statements = R"(
       ptx::prefetch_range(reinterpret_cast<const u8*>(in), 3 * 512, t);
       static_for<3>([&](auto group) {
         ptx::copy_async(shared + 128 * group + 4 * t, in + 128 * group + 4 * t, t % 3 != group);
@@ -141,10 +152,13 @@ TEST_CASE("ptx: groups of copies land in order, and an unwanted copy gives zeros
         ptx::sync_warp();
         for (int i = 128 * group + t; i < 128 * (group + 1); i += 32) out[i] = shared[i];
       });)",
-                        .in = in,
-                        .shared_bytes = 3 * 512,
-                        .least_sm = 80};
-  check_on_cuda(snippet, tabulate(3 * 128, [&](int i) { return i % 128 / 4 % 3 == i / 128 ? 0 : in[i]; }));
+                  .in = in,
+                  .shared_bytes = 3 * 512,
+                  .as_least_sm = true};
+  for (const int sm : {75, 80, 90}) {
+    snippet.least_sm = sm;
+    check_on_cuda(snippet, tabulate(3 * 128, [&](int i) { return i % 128 / 4 % 3 == i / 128 ? 0 : in[i]; }));
+  }
 }
 
 TEST_CASE("ptx: shared memory, barriers and shuffles") {
@@ -197,10 +211,12 @@ TEST_CASE("ptx: mma") {
 TEST_CASE("ptx: one warp feeds two through a ring of mbarriers, by each kind of copy") {
   constexpr int rounds = 7;
   const Words in = random_words(rounds * 128);
-  const std::array<std::tuple<std::string, int, int>, 4> fills{{
-      {"ptx::copy_async(stage + 4 * t, from + 4 * t); ptx::barrier_arrive_after_copies(full);", 32, 75},
+  const std::string copy = "ptx::copy_async(stage + 4 * t, from + 4 * t); ptx::barrier_arrive_after_copies(full);";
+  const std::array<std::tuple<std::string, int, int>, 5> fills{{
+      {copy, 32, 75},
+      {copy, 32, 80},
+      {copy, 32, 90},
       {"for (int i = 4 * t; i < 4 * t + 4; ++i) stage[i] = from[i]; ptx::barrier_arrive(full);", 32, 80},
-      {"ptx::copy_async(stage + 4 * t, from + 4 * t); ptx::barrier_arrive_after_copies(full);", 32, 80},
       {"if (t < 2) ptx::copy_bulk(stage + 64 * t, from + 64 * t, 256, full);", 2, 90},
   }};
   for (const auto& [fill, arrivals, least_sm] : fills) {
@@ -226,8 +242,8 @@ TEST_CASE("ptx: one warp feeds two through a ring of mbarriers, by each kind of 
                           .in = in,
                           .threads = 96,
                           .shared_bytes = 1024 + 32,
-                          .as_sm_75 = least_sm == 75,
-                          .least_sm = least_sm};
+                          .least_sm = least_sm,
+                          .as_least_sm = true};
     check_on_cuda(snippet, tabulate(rounds * 64, [&](int i) {
                     return in[(i / 64 * 128) + (i % 64)] - in[(i / 64 * 128) + 127 - (i % 64)];
                   }));
