@@ -5,6 +5,7 @@
 
 #include "rudajit/error.hpp"
 #include "rudajit/gguf.hpp"
+#include "runtime/fork_guard.hpp"
 #include "runtime/gguf/shards.hpp"
 
 namespace rudajit {
@@ -72,6 +73,7 @@ std::span<const std::byte> GgufModel::blocks(std::string_view name) const {
 
 Weight GgufModel::weight(std::string_view name) const {
   State::Entry& entry = state_->entry(name);
+  const ForkGuard guard;
   const std::scoped_lock lock(entry.mutex);
   if (entry.weight) return *entry.weight;
   const GgufTensor& stored = state_->tensors[entry.position];

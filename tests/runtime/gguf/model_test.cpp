@@ -6,6 +6,7 @@
 #include <fstream>
 #include <future>
 #include <limits>
+#include <thread>
 
 #include "rudajit/error.hpp"
 #include "rudajit/gguf.hpp"
@@ -154,6 +155,20 @@ TEST_CASE("a weight is packed once, for the model's device, and outlives the mod
       dequantize(weight, {values.data(), DType::float32, {3, 64}});
       CHECK(values.read() == expected);
     }
+  }
+}
+
+TEST_CASE("a child that is forked while a weight is being packed can take that weight" *
+          doctest::test_suite("host compiler")) {
+  const ModelFolder folder;
+  GgufWriter writer;
+  add_random_tensor(writer, "w", "q8_0", {2048, 4096});
+  const std::string path = folder.save(writer);
+  for (int i = 0; i < 3; ++i) {
+    const GgufModel model = open_gguf(path, Device::open("cpu"));
+    const auto packing = std::async(std::launch::async, [&] { return model.weight("w"); });
+    std::this_thread::sleep_for(std::chrono::microseconds(300));
+    REQUIRE(Child([&] { return model.weight("w").nbytes() > 0; }).succeeds());
   }
 }
 
