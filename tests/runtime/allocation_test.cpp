@@ -1,0 +1,86 @@
+// Counts allocations by standing in for glibc's functions, in the whole test program.
+#include <doctest/doctest.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+
+#include "rudajit/operations.hpp"
+#include "support/devices.hpp"
+#include "support/matmul_case.hpp"
+#include "tools/support/random_data.hpp"
+
+namespace {
+
+std::atomic<bool> counting{false};
+std::atomic<int> allocations{0};
+
+}  // namespace
+
+// A sanitizer has its own stand-ins.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name)
+extern "C" {
+void* __libc_malloc(std::size_t bytes);
+void* __libc_memalign(std::size_t alignment, std::size_t bytes);
+
+void* malloc(std::size_t bytes) noexcept {
+  if (counting) ++allocations;
+  return __libc_malloc(bytes);
+}
+
+void* aligned_alloc(std::size_t alignment, std::size_t bytes) noexcept {
+  if (counting) ++allocations;
+  return __libc_memalign(alignment, bytes);
+}
+
+int posix_memalign(void** memory, std::size_t alignment, std::size_t bytes) noexcept {
+  *memory = aligned_alloc(alignment, bytes);
+  return *memory == nullptr ? ENOMEM : 0;
+}
+}
+// NOLINTEND(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name)
+#define RUDAJIT_COUNTS_ALLOCATIONS
+#endif
+
+namespace rudajit::test {
+namespace {
+
+int allocations_in(const std::function<void()>& body) {
+  allocations = 0;
+  counting = true;
+  body();
+  counting = false;
+  return allocations;
+}
+
+TEST_CASE("a warm matmul on the CPU allocates nothing" * doctest::test_suite("host compiler")) {
+#ifndef RUDAJIT_COUNTS_ALLOCATIONS
+  return report_skipped("allocations cannot be counted under a sanitizer");
+#endif
+  const ScopedThreads threads(3);
+  const Device cpu = Device::open("cpu");
+  constexpr std::int64_t n = 1024;
+  constexpr std::int64_t k = 512;
+  const Format format = Format::named("q5_0");
+  const auto blocks = support::random_blocks(format, n * k, 1);
+  REQUIRE(allocations_in([&] { Weight(blocks, format, std::array{n, k}, false, cpu); }) > 0);
+
+  const Weight w(blocks, format, std::array{n, k}, false, cpu);
+  const Weight bias(support::random_blocks(format, n, 2), format, std::array{n}, false, cpu);
+  for (const Precision precision : all_precisions) {
+    for (const std::int64_t rows : {1, 7, 90}) {
+      const std::vector<float> x = support::gaussian(rows * k, 3);
+      std::vector<float> out(rows * n);
+      const auto call = [&] {
+        matmul({x.data(), DType::float32, {rows, k}}, w, {out.data(), DType::float32, {rows, n}},
+               {.precision = precision, .bias = bias});
+      };
+      call();
+      CHECK_MESSAGE(allocations_in(call) == 0, rows, " rows, ", name_of(precision));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace rudajit::test
