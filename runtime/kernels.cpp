@@ -1,7 +1,9 @@
 // Listing the templates, and showing what a variant compiles to.
 #include "rudajit/kernels.hpp"
 
-#include <algorithm>
+#include <fmt/format.h>
+
+#include <set>
 
 #include "codegen/compiler.hpp"
 #include "codegen/disassemble.hpp"
@@ -15,16 +17,15 @@ namespace {
 
 constexpr Target default_gpu{.sm = 90};
 
-/// One name may have a template for CPUs and one for GPUs. The target decides, and with none given the first wins.
-const KernelTemplate& template_named(std::string_view name, std::string_view target) {
+/// One name may have a template for CPUs and one for GPUs.
+const KernelTemplate& template_named(std::string_view name, bool prefer_cuda) {
   const KernelTemplate* found = nullptr;
-  std::string names;
+  std::set<std::string_view> names;
   for (const KernelTemplate* kernel : builtin_templates()) {
-    names.append(names.empty() ? "" : ", ").append(kernel->name);
-    if (kernel->name != name) continue;
-    if (found == nullptr || (!target.empty() && kernel->cuda == Target::named(target).is_cuda())) found = kernel;
+    names.insert(kernel->name);
+    if (kernel->name == name && (found == nullptr || kernel->cuda == prefer_cuda)) found = kernel;
   }
-  if (found == nullptr) throw ArgumentError("kernel: \"" + std::string(name) + "\" is none of " + names);
+  if (found == nullptr) throw ArgumentError(fmt::format("kernel: {:?} is none of {}", name, fmt::join(names, ", ")));
   return *found;
 }
 
@@ -71,7 +72,8 @@ std::vector<KernelInfo> kernels() {
 
 std::string emit(std::string_view kernel, const std::map<std::string, std::string>& parameters, std::string_view target,
                  Stage stage) {
-  const KernelTemplate& chosen = template_named(kernel, target);
+  const KernelTemplate& chosen =
+      template_named(kernel, target.empty() ? stage == Stage::ptx : Target::named(target).is_cuda());
   const Variant variant(chosen, target_for(chosen, target), values_for(chosen, parameters));
   const Source source = generate_source(variant);
   if (stage == Stage::source) return source.main;

@@ -11,6 +11,7 @@ file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(rudajit-cli ${sources})
 set_target_properties(rudajit-cli PROPERTIES OUTPUT_NAME rudajit)
 target_link_libraries(rudajit-cli PRIVATE rudajit-support CLI11::CLI11)
+set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_DEFINITIONS RUDAJIT_VERSION="${PROJECT_VERSION}")
 # Parsing and printing need no speed, and take a third of the time to compile without it.
 target_compile_options(rudajit-cli PRIVATE -O0)
 

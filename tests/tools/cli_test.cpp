@@ -50,21 +50,23 @@ struct SmallModel {
 };
 
 TEST_CASE("every command has help") {
-  for (const char* command : {"run", "warm", "tune", "emit", "kernels", "sample"}) {
+  for (const char* command : {"run", "warm", "tune", "emit", "kernels", "doctor", "sample"}) {
     CHECK(rudajit_cli({"--help"}).out == Holds{command});
     const CliResult help = rudajit_cli({command, "--help"});
     CHECK(help.status == 0);
     CHECK(help.out == Holds{"--cache-dir"});
     CHECK(help.out == Holds{"--json"});
   }
+  CHECK(rudajit_cli({"--version"}).out.starts_with("rudajit "));
 }
 
 TEST_CASE("wrong usage exits with 2, and names what is wrong") {
   CHECK(complaint_of(2, {}) == Holds{"Usage"});
-  CHECK(complaint_of(2, {"walk"}) == Holds{"walk"});
+  CHECK(complaint_of(2, {"walk"}) == Holds{"\"walk\" is not a command. The commands are run, warm"});
   CHECK(complaint_of(2, {"run", "--speed"}) == Holds{"--speed"});
   CHECK(complaint_of(2, {"run", "--rows", "0"}) == Holds{"--rows"});
   CHECK(complaint_of(2, {"run", "--rows", "many"}) == Holds{"--rows"});
+  CHECK(complaint_of(2, {"run", "--rows", "1,2"}) == Holds{"one whole number"});
   CHECK(complaint_of(2, {"run", "--precision", "rough"}) == Holds{"exact"});
   CHECK(complaint_of(2, {"run", "--device", "tpu"}) == Holds{"tpu"});
   CHECK(complaint_of(2, {"run", "--tensor", "absent"}) == Holds{"no tensor named \"absent\""});
@@ -79,6 +81,22 @@ TEST_CASE("wrong usage exits with 2, and names what is wrong") {
   CHECK(complaint_of(2, {"emit", "dequantize", "format=q4_k", "format=q4_0"}) == Holds{"twice"});
   CHECK(complaint_of(2, {"emit", "dequantize", "format=q4_k; int x"}) == Holds{"format"});
   CHECK(complaint_of(2, {"emit", "dequantize", "--stage", "ir"}) == Holds{"source, ptx, asm or binary"});
+}
+
+TEST_CASE("wrong usage is told in the JSON too") {
+  CHECK(rudajit_cli({"run", "--speed", "--json"}).json()["error"].get<std::string>() == Holds{"--speed"});
+  CHECK(rudajit_cli({"run", "--rows", "0", "--json"}).json()["error"].get<std::string>() == Holds{"--rows"});
+}
+
+TEST_CASE("an empty value, as from an unset shell variable, does not pass for the default") {
+  CHECK(complaint_of(2, {"run", ""}) == Holds{"MODEL: the value is empty"});
+  CHECK(complaint_of(2, {"warm", "", "--check"}) == Holds{"MODEL: the value is empty"});
+  CHECK(complaint_of(2, {"warm", "--cache-dir", "", "--check"}) == Holds{"--cache-dir: the value is empty"});
+  CHECK(complaint_of(2, {"run", "--device", ""}) == Holds{"--device: the value is empty"});
+}
+
+TEST_CASE_FIXTURE(SmallModel, "a number with a leading zero is decimal") {
+  CHECK(json_of({"run", path, "--device", first_device(), "--rows", "010"})["results"][0]["rows"] == 10);
 }
 
 TEST_CASE("a bad model exits with 1, and the reason is in the JSON too") {
@@ -189,6 +207,14 @@ TEST_CASE_FIXTURE(SmallModel, "warm --check compiles nothing, and fails for what
   CHECK(cache.folder.files().empty());
 }
 
+TEST_CASE_FIXTURE(SmallModel, "warm tells once of a cause that fails every variant") {
+  const CliResult result =
+      rudajit_cli({"warm", path, "--target", "sm_75", "--dtype", "f16", "--precision", "fast", "--cache-dir", path});
+  CHECK(result.status == 1);
+  CHECK(result.out == Holds{" more\nit compiled, but the cache cannot be written"});
+  CHECK(result.out.find("failed: ") == result.out.rfind("failed: "));
+}
+
 TEST_CASE_FIXTURE(SmallModel, "warm makes cubins with no GPU, and reports their driver and registers") {
   const json report = json_of({"warm", path, "--target", "sm_90", "--dtype", "bf16", "--precision", "fast"});
   CHECK(report["oldest_driver"] >= 525);
@@ -238,6 +264,7 @@ TEST_CASE("kernels lists what emit takes, and emit gives each stage") {
   };
   CHECK(rudajit_cli(emit("source")).out == Holds{"q5_k"});
   CHECK(rudajit_cli(emit("ptx")).out == Holds{".target sm_80"});
+  CHECK(rudajit_cli({"emit", "dequantize", "--stage", "ptx"}).out == Holds{".target sm_"});
   CHECK(rudajit_cli(emit("binary")).out.starts_with("\177ELF"));
   CHECK(json_of(emit("binary"))["output"].get<std::string>().starts_with("7f454c46"));
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "rudajit/error.hpp"
@@ -55,12 +56,24 @@ std::vector<WeightType> weight_types(const std::vector<std::string>& paths) {
   return types;
 }
 
+/// A missing compiler or a full disk fails every variant alike, and is told once.
+void print_failures(const WarmReport& report) {
+  std::map<std::string_view, std::vector<std::string_view>> by_error;
+  for (const WarmedVariant& variant : report.variants) {
+    if (variant.outcome == Outcome::failed) by_error[variant.error].push_back(variant.description);
+  }
+  for (const auto& [error, variants] : by_error) {
+    const std::string others = variants.size() > 1 ? fmt::format(", and {} more", variants.size() - 1) : "";
+    fmt::print("failed: {}{}\n{}\n", variants.front(), others, error);
+  }
+}
+
 void print_report(const WarmReport& report) {
   for (const WarmedVariant& variant : report.variants) {
     if (variant.outcome == Outcome::missing) fmt::print("missing: {}\n", variant.description);
-    if (variant.outcome == Outcome::failed) fmt::print("failed: {}\n{}\n", variant.description, variant.error);
     if (variant.spill_bytes > 0) fmt::print("spills {} bytes: {}\n", variant.spill_bytes, variant.description);
   }
+  print_failures(report);
   fmt::print("targets: {}\n", fmt::join(report.targets, ", "));
   if (report.oldest_driver == 0) {
     fmt::print("no target is a GPU; name one with --target, such as sm_90\n");
