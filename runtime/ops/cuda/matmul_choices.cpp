@@ -8,25 +8,43 @@
 namespace rudajit::cuda {
 namespace {
 
-constexpr int most_streamed_rows = 16;
+/// The most rows of matmul_stream, and the fewest of matmul_tiles.
+constexpr int border_rows = 16;
 
 bool has_scales(const MatmulProblem& problem) { return layout_of(problem.extent.format).family != Family::floats; }
 
+/// Of the table family, only iq4 is slow to turn into bf16; but the table is never the slower way.
+bool takes_pair_table(const MatmulProblem& problem) {
+  return layout_of(problem.extent.format).family == Family::table && operand_type(problem) == DType::bfloat16 &&
+         max_shared_bytes(problem.target) > 128 * 1024;
+}
+
 MatmulChoices stream_choices(const MatmulProblem& problem, int rows) {
-  if (operand_type(problem) == DType::float32)
-    return {.rows = std::min(rows, 8), .warps = 16, .queue_kib = 48, .ring_kib = 64};
+  // Fewer warps have more registers each, which f32 sums and plain floats need.
+  if (operand_type(problem) == DType::float32) {
+    return {.rows = std::min(rows, 8), .warps = rows < 4 ? 16 : 12, .queue_kib = 32, .ring_kib = 64};
+  }
+  const bool many_warps = problem.target.sm == 90 && has_scales(problem) && rows <= 8;
   return {.rows = rows,
-          .warps = 28,
+          .warps = many_warps ? 28 : 16,
           .scale_sums = has_scales(problem) && rows <= 2 ? 1 : 0,
-          .queue_kib = 16,
-          .ring_kib = 64};
+          .queue_kib = many_warps ? 16 : 32,
+          .ring_kib = 64,
+          .pair_table = takes_pair_table(problem) ? 1 : 0};
 }
 
 MatmulChoices tiles_choices(const MatmulProblem& problem, int rows) {
   // mma reads x from shared memory for each warp, so a warp takes two tiles, which leaves registers for 64 rows.
   if (problem.target.sm != 90)
     return {.tiles = 2, .rows = std::min(rows, 64), .warps = 8, .queue_kib = 24, .ring_kib = 48};
-  return {.tiles = 1, .rows = std::min(rows, 256), .warps = 8, .queue_kib = 24, .ring_kib = rows > 64 ? 192 : 64};
+  return {.tiles = 1,
+          .rows = std::min(rows, 256),
+          .warps = 8,
+          .queue_kib = 24,
+          .ring_kib = rows > 128  ? 192
+                      : rows > 64 ? 128
+                                  : 64,
+          .pair_table = takes_pair_table(problem) && rows <= 128 ? 1 : 0};
 }
 
 void add_stream_choices(const MatmulProblem& problem, std::vector<MatmulChoices>& all) {
@@ -45,7 +63,7 @@ void add_stream_choices(const MatmulProblem& problem, std::vector<MatmulChoices>
 
 void add_tiles_choices(const MatmulProblem& problem, std::vector<MatmulChoices>& all) {
   const int most_rows = tiles_choices(problem, static_cast<int>(problem.rows)).rows;
-  for (int rows = most_rows; rows >= std::max(most_rows / 2, most_streamed_rows); rows /= 2) {
+  for (int rows = most_rows; rows >= std::max(most_rows / 2, border_rows); rows /= 2) {
     MatmulChoices choices = tiles_choices(problem, rows);
     for (const int warps : {8, rows == 256 || choices.tiles == 2 ? 4 : 12}) {
       for (const Split split : {Split::never, Split::evenly, Split::everywhere}) {
@@ -77,7 +95,7 @@ DType operand_type(const MatmulProblem& problem) {
 
 MatmulChoices usual_choices(const MatmulProblem& problem) {
   const int rows = static_cast<int>(std::bit_ceil(static_cast<u64>(problem.rows)));
-  const bool streams = rows <= most_streamed_rows || operand_type(problem) == DType::float32;
+  const bool streams = rows < border_rows || operand_type(problem) == DType::float32;
   return streams ? stream_choices(problem, rows) : tiles_choices(problem, rows);
 }
 
@@ -86,7 +104,7 @@ MatmulChoices default_choices(const MatmulProblem& problem, const Capacity& capa
   if (best.tiles == 0) return best;
   double best_time = share_out(problem, best, capacity).microseconds;
   MatmulProblem fewer = problem;
-  for (fewer.rows = best.rows / 2; fewer.rows > most_streamed_rows; fewer.rows /= 2) {
+  for (fewer.rows = best.rows / 2; fewer.rows >= border_rows; fewer.rows /= 2) {
     const MatmulChoices smaller = usual_choices(fewer);
     const double time = share_out(problem, smaller, capacity).microseconds;
     if (time < best_time) std::tie(best, best_time) = std::pair(smaller, time);
@@ -98,8 +116,8 @@ std::vector<MatmulChoices> other_choices(const MatmulProblem& problem) {
   const int rows = static_cast<int>(problem.rows);
   const bool halves = operand_type(problem) != DType::float32;
   std::vector<MatmulChoices> all;
-  if (rows <= most_streamed_rows || !halves) add_stream_choices(problem, all);
-  if (rows >= most_streamed_rows && halves) add_tiles_choices(problem, all);
+  if (rows <= border_rows || !halves) add_stream_choices(problem, all);
+  if (rows >= border_rows && halves) add_tiles_choices(problem, all);
   return all;
 }
 
