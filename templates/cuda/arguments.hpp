@@ -52,6 +52,11 @@ inline constexpr int loading_warps = 4;
 /// A warp's own shared memory holds its queue, and at the end its sums.
 RJ_FN constexpr int stream_warp_bytes(int queue_bytes, int rows) { return greater(queue_bytes, rows * tile_rows * 4); }
 
+/// From row to row in a stage. The padding puts neighbouring rows of halves in other banks; it is a whole span.
+RJ_FN constexpr int stream_pitch(int stage_steps, int value_bytes) {
+  return (stage_steps * step_columns + span_values) * value_bytes;
+}
+
 /// Division of numbers up to 32, without the wait for a real one.
 RJ_FN constexpr int small_inverse(int divisor) { return divide_up(1 << 16, divisor); }
 RJ_FN constexpr int divide_small(int value, int inverse) { return value * inverse >> 16; }
@@ -64,7 +69,7 @@ struct StreamArguments {
   int slices;  ///< warps per tile
   int stages;
   int stage_steps;  ///< a multiple of `slices`
-  bool x_is_plain;  ///< it can be copied as it is; otherwise one stage holds all of it
+  bool x_is_plain;  ///< whole steps can be copied as they are; otherwise one stage holds all of it
 };
 
 struct ConvertArguments {

@@ -35,7 +35,7 @@ struct Arrange {
         Words<4> chunks[unroll];
         RJ_UNROLL
         for (int i = 0; i < 4 * unroll; ++i) {
-          const int column = (first + i / 4 * stride) * step_columns + i % 4 * span_values + 16 * half + 2 * chunk;
+          const int column = (first + i / 4 * stride) * step_columns + column_of(i % 4, 16 * half + 2 * chunk);
           chunks[i / 4].word[i % 4] = read(row, column).word[0];
         }
         RJ_UNROLL

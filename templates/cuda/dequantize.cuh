@@ -13,24 +13,21 @@ struct Dequantize {
   static constexpr int threads = step_kernel_warps * warp_size;
   static constexpr int blocks_per_sm = 2;
 
-  /// A whole sector of 32 bytes, so that no two stores of a lane that are far apart in time share one.
-  struct alignas(16) Sector {
-    static constexpr int values = 32 / sizeof(Stored);
-    Stored value[values];
+  struct alignas(16) Octet {
+    Stored value[8];
   };
 
-  static RJ_FN void store(const Arguments& arguments, int row, int column, const Sector& sector) {
+  static RJ_FN void store(const Arguments& arguments, int row, int column, const Octet& octet) {
     const Matrix& out = arguments.out;
     if (row >= arguments.weight.rows) return;
     Stored* to = out.at<Result>(row, column);
-    if (out.column_stride == 1 && reinterpret_cast<u64>(to) % 16 == 0 &&
-        column + Sector::values <= arguments.weight.width) {
-      *reinterpret_cast<Sector*>(to) = sector;
+    if (out.column_stride == 1 && reinterpret_cast<u64>(to) % 16 == 0 && column + 8 <= arguments.weight.width) {
+      *reinterpret_cast<Octet*>(to) = octet;
       return;
     }
     RJ_UNROLL
-    for (int i = 0; i < Sector::values; ++i) {
-      if (column + i < arguments.weight.width) to[i * out.column_stride] = sector.value[i];
+    for (int i = 0; i < 8; ++i) {
+      if (column + i < arguments.weight.width) to[i * out.column_stride] = octet.value[i];
     }
   }
 
@@ -44,20 +41,16 @@ struct Dequantize {
     const i64 index = i64{blockIdx.x} * step_kernel_warps + threadIdx.x / warp_size;
     if (index >= i64{arguments.weight.tiles()} * steps) return;
     const int first_row = static_cast<int>(index / steps) * tile_rows + lane / 4 * 2;
-    const int first_column = static_cast<int>(index % steps) * step_columns + lane % 4 * span_values;
+    const int first_column = static_cast<int>(index % steps) * step_columns;
 
     Decoder<Format> step;
     step.load(arguments.weight.data + index * step.layout.bytes, lane);
-    Sector sector;
     static_for<8>([&](auto i) {
-      constexpr int row = i / 4;
-      constexpr int first = i % 4 * 8;
-      const Floats8 values = step.template values<row, i % 4>(codebook);
+      const Floats8 values = step.template values<i / 4, i % 4>(codebook);
+      Octet octet;
       RJ_UNROLL
-      for (int j = 0; j < 8; ++j) sector.value[(first + j) % Sector::values] = Result::narrow(values.value[j]);
-      if constexpr ((first + 8) % Sector::values == 0) {
-        store(arguments, first_row + row, first_column + first + 8 - Sector::values, sector);
-      }
+      for (int j = 0; j < 8; ++j) octet.value[j] = Result::narrow(values.value[j]);
+      store(arguments, first_row + i / 4, first_column + column_of(lane % 4, i % 4 * 8), octet);
     });
   }
 };

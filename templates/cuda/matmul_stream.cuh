@@ -4,7 +4,7 @@
 // more warps copy x through a ring in shared memory. At the end the slices' sums are added up in order.
 //
 // Memory answers a multiprocessor about in order, so a load waits behind all the weights that were asked for before
-// it. That is why x is copied ahead as they are, and why only one round of them is asked for before x can be.
+// it. That is why x is copied ahead as they are, and why only one round of them is asked for until x has come.
 #pragma once
 
 #include "cuda/activations.cuh"
@@ -25,39 +25,26 @@ struct MatmulStream {
   static constexpr int loaders = loading_warps * warp_size;
   static constexpr int threads = Warps * warp_size + loaders;
   static constexpr int blocks_per_sm = 1;
-  static constexpr int vector_values = 16 / sizeof(typename Operand::Storage);
-  static constexpr int row_vectors = step_columns / vector_values;
-  static constexpr int span_vectors = span_values / vector_values;
-  static constexpr int step_vectors = Rows * row_vectors;
+  static constexpr int value_bytes = sizeof(typename Operand::Storage);
+  static constexpr int row_bytes = step_columns * value_bytes;  ///< of x, in one step
   static constexpr int warp_bytes = stream_warp_bytes(Queue::shared_bytes, Rows);
 
-  static RJ_FN auto make_sums(u32 lane) {
+  static RJ_FN auto make_sums(u32 lane, int pitch) {
     if constexpr (same_type<Operand, types::float32>) {
-      return FloatSums<Format, Rows>{lane};
+      return FloatSums<Format, Rows>{lane, pitch};
     } else if constexpr (ScaleSums) {
-      return LevelSums<Format, Operand, Rows>{lane};
+      return LevelSums<Format, Operand, Rows>{lane, pitch};
     } else {
-      return WeightSums<Format, Operand, Rows, Rough>{lane};
+      return WeightSums<Format, Operand, Rows, Rough>{lane, pitch};
     }
   }
 
-  /// One of a step's vectors of x: where it comes from, and its index in the order of stream_sums.cuh.
-  struct Place {
-    RJ_FN explicit Place(u32 number)
-        : row(static_cast<int>(blockIdx.y * Rows + number / row_vectors)),
-          column(static_cast<int>(number % row_vectors * vector_values)),
-          index(static_cast<int>(
-              vector_offset<Operand>(number / row_vectors, number % row_vectors / span_vectors, number % span_vectors) /
-              16)) {}
-
-    int row;
-    int column;
-    int index;
-  };
-
   /// All threads convert all of x into the ring's one stage.
-  static RJ_FN void convert_x(const MatmulOperands& operands, Words<4>* stage) {
-    const u32 count = operands.weight.steps() * step_vectors;
+  static RJ_FN void convert_x(const MatmulOperands& operands, u8* stage, int pitch) {
+    constexpr u32 run = 8;  // neighbouring threads, which take a cache line of one row
+    const u32 count = operands.weight.steps() * (Rows * row_bytes / 16);
+    const auto row_of = [](u32 number) { return static_cast<int>(number / run % Rows); };
+    const auto byte_of = [](u32 number) { return static_cast<int>(number / (run * Rows) * run + number % run) * 16; };
     with_activations<Operand, 4>(operands, [&](const auto& read, auto unroll) {
       RJ_LOOP
       for (u32 first = threadIdx.x; first < count; first += unroll * threads) {
@@ -65,51 +52,64 @@ struct MatmulStream {
         RJ_UNROLL
         for (int i = 0; i < unroll; ++i) {
           const u32 number = first + i * threads;
-          const Place place(number % step_vectors);
-          vectors[i] = read(place.row, static_cast<int>(number / step_vectors) * step_columns + place.column);
+          vectors[i] = read(static_cast<int>(blockIdx.y) * Rows + row_of(number), byte_of(number) / value_bytes);
         }
         RJ_UNROLL
         for (int i = 0; i < unroll; ++i) {
           const u32 number = first + i * threads;
-          if (number < count) stage[number - number % step_vectors + Place(number % step_vectors).index] = vectors[i];
+          if (number < count)
+            *reinterpret_cast<Words<4>*>(stage + row_of(number) * pitch + byte_of(number)) = vectors[i];
         }
       }
     });
   }
 
-  /// Each loader keeps to a few places in a step, so that its loop only strides.
-  static RJ_FN void copy_x(const Arguments& arguments, int first_step, Words<4>* stage, u32 loader) {
-    constexpr int team = lesser(step_vectors, loaders);
+  /// Every loader arrives at `full` once. Rows past x's last keep what they held, and only their own sums see it.
+  static RJ_FN void copy_x(const Arguments& arguments, int first_step, u8* stage, int pitch, u64* full) {
     const MatmulOperands& operands = arguments.operands;
-    const int steps = lesser(arguments.stage_steps, operands.weight.steps() - first_step);
-    RJ_UNROLL
-    for (int number = 0; number < step_vectors; number += team) {
-      const Place place(number + loader % team);
-      const auto* row = operands.x.at<Operand>(lesser(place.row, operands.rows - 1), 0);
-      RJ_LOOP
-      for (int step = static_cast<int>(loader / team); step < steps; step += loaders / team) {
-        const int column = (first_step + step) * step_columns + place.column;
-        const bool inside = column < operands.weight.width && place.row < operands.rows;
-        ptx::copy_async(stage + step * step_vectors + place.index, row + (inside ? column : 0), inside);
-      }
+    const int lane = static_cast<int>(threadIdx.x) % warp_size;
+    const int first_row = static_cast<int>(blockIdx.y) * Rows;
+    const int rows = arguments.x_is_plain ? lesser(Rows, operands.rows - first_row) : 0;
+    const int bytes = lesser(arguments.stage_steps, operands.weight.steps() - first_step) * row_bytes;
+    const auto from = [&](int row) {
+      return reinterpret_cast<const u8*>(operands.x.at<Operand>(first_row + row, first_step * step_columns));
+    };
+    int row = static_cast<int>(threadIdx.x) / warp_size - Warps;
+#if RJ_SM >= 90
+    row += lane * loading_warps;
+    if (row < rows) {
+      ptx::copy_bulk(stage + row * pitch, from(row), bytes, full);
+    } else {
+      ptx::barrier_arrive(full);
     }
+#else
+    RJ_LOOP
+    for (; row < rows; row += loading_warps) {
+      for (int offset = 16 * lane; offset < bytes; offset += 16 * warp_size)
+        ptx::copy_async(stage + row * pitch + offset, from(row) + offset);
+    }
+    ptx::barrier_arrive_after_copies(full);
+#endif
   }
 
   static RJ_FN void multiply(const Arguments& arguments, Queue& queue, StageRing& ring, const u8* codebook, float* slot,
                              int slice, int lane) {
-    constexpr int step_bytes = 16 * step_vectors;
-    auto sums = make_sums(lane);
+    const int pitch = stream_pitch(arguments.stage_steps, value_bytes);
+    auto sums = make_sums(lane, pitch);
+    int stage = ring.take();
+    queue.fill();
     RJ_LOOP
-    for (int left = arguments.operands.weight.steps(); left > 0; left -= arguments.stage_steps) {
-      const int stage = ring.take();
+    for (int left = arguments.operands.weight.steps();; stage = ring.take()) {
       const int start = stage * ring.stage_bytes;
-      const int end = start + lesser(left, arguments.stage_steps) * step_bytes;
+      const int end = start + lesser(left, arguments.stage_steps) * row_bytes;
       RJ_LOOP
-      for (int at = start + slice * step_bytes; at < end; at += arguments.slices * step_bytes) {
+      for (int at = start + slice * row_bytes; at < end; at += arguments.slices * row_bytes) {
         Decoder<Format> step[1];
         queue.pop(step);
-        sums.add(step[0], codebook, StepOfX{ring.memory, at});
+        sums.add(step[0], codebook, {ring.memory, at, pitch});
       }
+      left -= arguments.stage_steps;
+      if (left <= 0) break;
       ring.release(stage, lane);
     }
     sums.flush(slot);
@@ -148,8 +148,8 @@ struct MatmulStream {
     u8* barriers = codebook + Decoder<Format>::table_bytes;
     u8* warp_memory = barriers + barrier_bytes;
     u8* own_memory = warp_memory + warp * warp_bytes;
-    StageRing ring{warp_memory + Warps * warp_bytes, reinterpret_cast<u64*>(barriers), arguments.stages,
-                   arguments.stage_steps * step_vectors * 16};
+    const int pitch = stream_pitch(arguments.stage_steps, value_bytes);
+    StageRing ring{warp_memory + Warps * warp_bytes, reinterpret_cast<u64*>(barriers), arguments.stages, Rows * pitch};
 
     // Weights do not depend on earlier launches, so they start to come in while those still run.
     if (!PairTable && warp >= Warps) Decoder<Format>::template fill_table<loaders>(codebook, threadIdx.x % loaders);
@@ -162,19 +162,15 @@ struct MatmulStream {
     ptx::admit_next_launch();
 
     if (!arguments.x_is_plain) {
-      convert_x(operands, reinterpret_cast<Words<4>*>(ring.data(0)));
+      convert_x(operands, ring.data(0), pitch);
       ptx::sync_block();
     }
     if (warp >= Warps) {
       RJ_LOOP
       for (int first = 0; first < steps; first += arguments.stage_steps) {
-        ring.fill([&](u8* stage, u64* full) {
-          if (arguments.x_is_plain) copy_x(arguments, first, reinterpret_cast<Words<4>*>(stage), threadIdx.x % loaders);
-          ptx::barrier_arrive_after_copies(full);
-        });
+        ring.fill([&](u8* stage, u64* full) { copy_x(arguments, first, stage, pitch, full); });
       }
     } else if (multiplies) {
-      queue.fill();
       multiply(arguments, queue, ring, codebook, reinterpret_cast<float*>(own_memory), slice, lane);
     }
     ptx::sync_block();

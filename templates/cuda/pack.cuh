@@ -13,7 +13,8 @@ struct FileSpan {
   static constexpr Layout format = Format::layout;
 
   RJ_FN FileSpan(const PackArguments& arguments, int row, int column)
-      : values(row < arguments.weight.rows ? arguments.weight.width - column : 0),
+      : span(column / span_values % 4),
+        values(row < arguments.weight.rows ? arguments.weight.width - column : 0),
         first(column % format.values),
         block(arguments.blocks +
               (i64{row} * (arguments.weight.width / format.values) + column / format.values) * format.bytes) {}
@@ -23,14 +24,18 @@ struct FileSpan {
     return values > 0 ? Block<Format, BigEndian>{block}.read(location) : 0;
   }
 
+  /// Where the lane's value j lies, from the start of `block`.
+  [[nodiscard]] RJ_FN int position(int j) const { return first + column_of(span, j) % span_values; }
+
   [[nodiscard]] RJ_FN u32 code(int j) const {
     if constexpr (format.family == Family::floats) {
-      return j < values ? Block<Format, BigEndian>{block + j * format.bytes}.code(0) : 0;
+      return position(j) < values ? Block<Format, BigEndian>{block + position(j) * format.bytes}.code(0) : 0;
     } else {
-      return read(Format::code(first + j));
+      return read(Format::code(position(j)));
     }
   }
 
+  int span;
   int values;  ///< from the span's start to the row's end
   int first;   ///< within the block
   const u8* block;
@@ -84,7 +89,7 @@ struct Pack {
       RJ_LOOP
       for (int i = 0; i < span_values; ++i) {
         if constexpr (format.family == Family::grid) {
-          const int j = span.first + i % layout.entries * format.entry_values + i / layout.entries;
+          const int j = span.position(i % layout.entries * format.entry_values + i / layout.entries);
           writer.put((span.read(Format::flips(j / 8)) >> j % 8) & 1, 1);
         } else {
           writer.put(format.family == Family::table ? stored_table_code(span.code(i)) : span.code(i), format.code_bits);
@@ -113,7 +118,7 @@ struct Pack {
     const auto put_all = [&](int count, int values_each, const auto& locate) {
       RJ_LOOP
       for (int i = 0; i < count; ++i) {
-        const auto location = locate(span.first / values_each + i);
+        const auto location = locate(span.position(i * values_each) / values_each);
         writer.put(span.read(location), location.width);
       }
     };
@@ -132,7 +137,7 @@ struct Pack {
   static RJ_FN void put_scales(Writer& writer, const Span& span) {
     constexpr int width = bits_of(format.encoding);
     for (int i = 0; i < layout.scales_per_span; ++i) {
-      writer.put(span.read(Format::scale(span.first / format.scale_span + i)), width);
+      writer.put(span.read(Format::scale(span.position(i * format.scale_span) / format.scale_span)), width);
     }
     if constexpr (format.minimum_sign != 0) writer.put(span.read(Format::minimum()), width);
   }

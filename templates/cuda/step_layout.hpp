@@ -20,6 +20,10 @@ inline constexpr int tile_rows = 16;
 inline constexpr int step_columns = 128;
 inline constexpr int span_values = 32;
 
+/// The column, within the step, of a lane's value j. Each span has its four octets in an order of its own, so that
+/// lanes which read plain rows of activations together use different banks of shared memory.
+RJ_FN constexpr int column_of(int span, int j) { return span * span_values + (j ^ 8 * span); }
+
 /// Base 3 keeps 60 of a lane's 64 trits in three words, five to a byte, and the last four in one more byte.
 inline constexpr int trit_words = 3;
 

@@ -1,36 +1,34 @@
 // Three ways for a warp to multiply steps by a few rows of x.
 //
 // Each has add(step, codebook, x) and flush(slot), which writes the sums to slot[row of x][16 weight rows].
-// x is one step's activations in shared memory, laid out as vector_offset() says.
+
 #pragma once
 
 #include "cuda/decode.cuh"
 
 namespace rudajit::cuda {
 
-/// Where 16 bytes of a step's activations lie. Rows follow each other, and their vectors are shuffled within each 128
-/// bytes: copies then move whole cache lines, and the lanes that read together use different banks.
-template <class Operand>
-RJ_FN constexpr u32 vector_offset(u32 row, u32 span, u32 vector) {
-  if constexpr (same_type<Operand, types::float32>) {
-    return 16 * (32 * row + 8 * span + (vector ^ span));
-  } else {
-    return 16 * (16 * row + 4 * span + (vector ^ (span / 2 * 2 + row % 2)));
-  }
-}
-
 /// An offset that is worked out once. The compiler would repeat the arithmetic in every step, but not a shuffle.
-RJ_FN int settled(u32 offset, u32 lane) { return ptx::shuffle(static_cast<int>(offset), static_cast<int>(lane)); }
+RJ_FN int settled(int offset, u32 lane) { return ptx::shuffle(offset, static_cast<int>(lane)); }
 
+/// One step of plain rows of x in shared memory.
+template <class Operand>
 struct StepOfX {
-  const u8* ring;
-  int start;  ///< a multiple of 256
+  static constexpr int value_bytes = sizeof(typename Operand::Storage);
 
-  /// `offset` is that of a span's first vector. In halves, an odd `more_rows` swaps neighbouring vectors.
-  template <class Operand, class T = Words<4>>
-  [[nodiscard]] RJ_FN T read(int offset, int vector, int more_rows) const {
-    return *reinterpret_cast<const T*>(ring + ((start + offset) ^ 16 * vector) +
-                                       more_rows * step_columns * sizeof(typename Operand::Storage));
+  const u8* ring;
+  int start;
+  int pitch;
+
+  /// Of the span's value j, less `start`.
+  static RJ_FN int offset_of(u32 row, u32 span, u32 j, int pitch) {
+    return static_cast<int>(row * pitch + column_of(span, j) * value_bytes);
+  }
+
+  /// From the value at `offset`, j values and some rows further on. No bit of j is set in that value's own number.
+  template <class T = Words<4>>
+  [[nodiscard]] RJ_FN T read(int offset, int j, int more_rows) const {
+    return *reinterpret_cast<const T*>(ring + more_rows * pitch + ((start + offset) ^ j * value_bytes));
   }
 };
 
@@ -50,18 +48,21 @@ RJ_FN void flush_spans(const float (&sums)[Rows][2], float* slot, u32 lane) {
 /// Plain f32 arithmetic: exact for every activation type, and all that sm_75 needs.
 template <class Format, int Rows>
 struct FloatSums {
+  using X = StepOfX<types::float32>;
+
   u32 lane;
-  int offset = settled(vector_offset<types::float32>(0, lane % 4, 0), lane);
+  int pitch;
+  int offset = settled(X::offset_of(0, lane % 4, 0, pitch), lane);
   float sums[Rows][2] = {};
 
-  RJ_FN void add(const Decoder<Format>& step, const u8* codebook, const StepOfX& x) {
+  RJ_FN void add(const Decoder<Format>& step, const u8* codebook, const X& x) {
     static_for<4>([&](auto octet) {
       const Floats8 weights[2] = {step.template values<0, octet>(codebook), step.template values<1, octet>(codebook)};
       RJ_UNROLL
       for (int vector = 0; vector < 2; ++vector) {
         RJ_UNROLL
         for (int row = 0; row < Rows; ++row) {
-          const Words<4> values = x.read<types::float32>(offset, 2 * octet + vector, row);
+          const Words<4> values = x.read(offset, 8 * octet + 4 * vector, row);
           RJ_UNROLL
           for (int i = 0; i < 8; ++i) {
             sums[row][i % 2] += weights[i % 2].value[4 * vector + i / 2] * bits_as<float>(values.word[i / 2]);
@@ -77,18 +78,20 @@ struct FloatSums {
 /// Tensor cores on scaled weights, 8 rows of x at a time.
 template <class Format, class Half, int Rows, bool Rough>
 struct WeightSums {
+  using X = StepOfX<Half>;
   static constexpr int batches = divide_up(Rows, 8);
 
   u32 lane;
-  int offset = settled(vector_offset<Half>(lane / 4 % Rows, lane % 4, 0), lane);
+  int pitch;
+  int offset = settled(X::offset_of(lane / 4 % Rows, lane % 4, 0, pitch), lane);
   float sums[batches][4] = {};
 
-  RJ_FN void add(const Decoder<Format>& step, const u8* codebook, const StepOfX& x) {
+  RJ_FN void add(const Decoder<Format>& step, const u8* codebook, const X& x) {
     static_for<4>([&](auto octet) {
       const Fragments weights = weight_fragments<Half, Rough, octet>(step, codebook);
       RJ_UNROLL
       for (int batch = 0; batch < batches; ++batch) {
-        const Words<4> values = x.read<Half>(offset, octet, 8 * batch);
+        const Words<4> values = x.read(offset, 8 * octet, 8 * batch);
         ptx::mma<Half>(sums[batch], weights.half[0], values.word[0], values.word[1]);
         ptx::mma<Half>(sums[batch], weights.half[1], values.word[2], values.word[3]);
       }
@@ -109,6 +112,7 @@ struct WeightSums {
 /// for span t alone, and zeros elsewhere, which leaves each lane with just the sums of its own span.
 template <class Format, class Half, int Rows>
 struct LevelSums {
+  using X = StepOfX<Half>;
   using Step = Decoder<Format>;
   static constexpr int batches = divide_up(Rows, 2);
   static constexpr int groups = Step::layout.groups;
@@ -118,10 +122,11 @@ struct LevelSums {
   static constexpr int buffers = batches == 1 ? 2 : 1;
 
   u32 lane;
+  int pitch;
   /// Below 0 in the lanes that hold no x.
   int offset =
-      settled(lane / 8 == lane % 4 && lane % 8 < 4 * Rows ? vector_offset<Half>(lane / 4 % 2, lane % 4, 0) : ~0U, lane);
-  int totals_offset = settled(vector_offset<Half>(0, lane / 8, lane % 8 / 2) + lane % 2 * 8, lane);
+      settled(lane / 8 == lane % 4 && lane % 8 < 4 * Rows ? X::offset_of(lane / 4 % 2, lane % 4, 0, pitch) : -1, lane);
+  int totals_offset = settled(X::offset_of(0, lane / 8, lane % 8 * 4, pitch), lane);
   float sums[Rows][2] = {};
   Words<4> values[buffers][batches] = {};  ///< stay zero in the lanes that hold no x
 
@@ -136,10 +141,10 @@ struct LevelSums {
 
   /// The sum of x over each of the lane's groups. As the second operand, a step of x has a column per half span, and
   /// a first operand of ones adds each up in the lanes that own it.
-  RJ_FN void add_up(float (&totals)[groups], const StepOfX& x, int row) const {
+  RJ_FN void add_up(float (&totals)[groups], const X& x, int row) const {
     constexpr u32 one = constant_pair<Half, 1>;
     constexpr u32 ones[4] = {one, one, one, one};
-    const Words<2> four = x.read<Half, Words<2>>(totals_offset, 0, row);
+    const Words<2> four = x.template read<Words<2>>(totals_offset, 0, row);
     float halves[4] = {};
     ptx::mma<Half>(halves, ones, four.word[0], four.word[1]);
     totals[groups - 1] = halves[1];
@@ -147,14 +152,14 @@ struct LevelSums {
   }
 
   template <int Group>
-  RJ_FN void add_group(const Step& step, const u8* codebook, const StepOfX& x, const float (&totals)[Rows][groups]) {
+  RJ_FN void add_group(const Step& step, const u8* codebook, const X& x, const float (&totals)[Rows][groups]) {
     float products[batches][4] = {};
     static_for<4 / groups, Group * 4 / groups>([&](auto octet) {
       const Fragments levels{levels_of<0, octet>(step, codebook), levels_of<1, octet>(step, codebook)};
       RJ_UNROLL
       for (int batch = 0; batch < batches; ++batch) {
         Words<4>& vector = values[octet % buffers][batch];
-        if (offset >= 0) vector = x.read<Half>(offset, octet, 2 * batch);
+        if (offset >= 0) vector = x.read(offset, 8 * octet, 2 * batch);
         ptx::mma<Half>(products[batch], levels.half[0], vector.word[0], vector.word[1]);
         ptx::mma<Half>(products[batch], levels.half[1], vector.word[2], vector.word[3]);
       }
@@ -172,7 +177,7 @@ struct LevelSums {
     });
   }
 
-  RJ_FN void add(const Step& step, const u8* codebook, const StepOfX& x) {
+  RJ_FN void add(const Step& step, const u8* codebook, const X& x) {
     float totals[Rows][groups] = {};
     if constexpr (lifted || has_minimum) {
       RJ_UNROLL

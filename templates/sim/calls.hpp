@@ -51,7 +51,7 @@ Floats rj_sim_mma(Element type, Words a, Words b, Floats sums);
 void rj_sim_mbarrier_init(void* barrier, int arrivals);
 void rj_sim_mbarrier_arrive(void* barrier);
 void rj_sim_mbarrier_wait(void* barrier, int parity);
-void rj_sim_copy_async(void* to, const void* from, bool wanted);
+void rj_sim_copy_async(void* to, const void* from);
 void rj_sim_copy_commit();
 void rj_sim_copy_wait(int groups_left);
 void rj_sim_arrive_after_copies(void* barrier);

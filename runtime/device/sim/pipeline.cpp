@@ -69,13 +69,9 @@ void mbarrier_wait(Thread& thread, void* pointer, int parity) {
   barrier.order.acquire(thread.view);
 }
 
-void copy_async(Thread& thread, void* to, const void* from, bool wanted) {
+void copy_async(Thread& thread, void* to, const void* from) {
   check_destination(thread, to, chunk_bytes, {.time = in_flight, .agent = thread.view.agent, .use = Use::write});
-  if (wanted) {
-    copy(thread, to, from, chunk_bytes);
-  } else {
-    std::memset(to, 0, chunk_bytes);
-  }
+  copy(thread, to, from, chunk_bytes);
   thread.copies.add() = static_cast<std::byte*>(to) - thread.block->shared;
 }
 

@@ -33,7 +33,8 @@ PackedMatrix matrix_in(const PackedWeight& weight, i64 index) {
 void run_stream(Backend& backend, const MatmulProblem& problem, const MatmulChoices& choices,
                 const MatmulOperands& operands, Stream stream) {
   const DType operand = operand_type(problem);
-  const bool x_is_plain = operands.x_has_vectors(static_cast<Element>(operand), 16 / size_of(operand));
+  const bool x_is_plain = problem.extent.width % step_columns == 0 &&
+                          operands.x_has_vectors(static_cast<Element>(operand), 16 / size_of(operand));
   StreamPlan plan = plan_stream(problem, choices, backend.capacity(), x_is_plain);
   const Scratch scratch(backend, plan.converted_bytes, stream);
   plan.converted.data = scratch.data();

@@ -59,10 +59,11 @@ StreamPlan plan_stream(const MatmulProblem& problem, const MatmulChoices& choice
   // The depth is comptime, so it must not depend on the shape: the ring gets what it leaves.
   const int step_bytes = step_columns * choices.rows * size_of(operand);
   const StepLayout step(layout_of(problem.extent.format));
-  const int depth = queue_depth(problem, choices, barrier_bytes + 8 * step_bytes);
+  const int depth = queue_depth(problem, choices, barrier_bytes + 10 * step_bytes);
   const int fixed_bytes =
       table_bytes(step, choices) + barrier_bytes + choices.warps * stream_warp_bytes(depth * step.bytes, choices.rows);
-  const int room_steps = (max_shared_bytes(problem.target) - fixed_bytes) / step_bytes;
+  const int padding_bytes = choices.rows * stream_pitch(0, size_of(operand));
+  const int room_steps = (max_shared_bytes(problem.target) - fixed_bytes - max_stages * padding_bytes) / step_bytes;
   const int slices = std::min({choices.warps / block_tiles, weight.steps(), room_steps / 2});
   const int rounds = divide_up(weight.steps(), slices);
   const bool converts_first = !x_is_plain && (rounds * slices > room_steps || row_blocks > 1);
@@ -89,8 +90,8 @@ StreamPlan plan_stream(const MatmulProblem& problem, const MatmulChoices& choice
       .multiply = {.variant = variant,
                    .grid = {as_count(divide_up(weight.tiles(), block_tiles)), as_count(row_blocks), 1},
                    .threads = (choices.warps + loading_warps) * warp_size,
-                   .shared_bytes =
-                       exclusive_shared_bytes(problem.target, fixed_bytes + stages * stage_steps * step_bytes),
+                   .shared_bytes = exclusive_shared_bytes(
+                       problem.target, fixed_bytes + stages * (stage_steps * step_bytes + padding_bytes)),
                    .overlaps = overlaps},
       .arguments = {.operands = {},
                     .block_tiles = block_tiles,

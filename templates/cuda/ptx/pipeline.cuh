@@ -36,11 +36,9 @@ RJ_FN void barrier_wait(u64* barrier, int parity) {
 #undef RJ_BARRIER_TEST
 }
 
-/// Starts to copy 16 aligned bytes from global to shared memory; or, where not `wanted`, 16 zeros.
-RJ_FN void copy_async(void* to, const void* from, bool wanted = true) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
-               "r"(wanted ? 16 : 0)
-               : "memory");
+/// Starts to copy 16 aligned bytes from global to shared memory.
+RJ_FN void copy_async(void* to, const void* from) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from) : "memory");
 }
 
 RJ_FN void copy_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }

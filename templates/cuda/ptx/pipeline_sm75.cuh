@@ -19,8 +19,8 @@ RJ_FN void barrier_wait(u64* barrier, int parity) {
   __threadfence_block();
 }
 
-RJ_FN void copy_async(void* to, const void* from, bool wanted = true) {
-  *static_cast<cuda::Words<4>*>(to) = wanted ? *static_cast<const cuda::Words<4>*>(from) : cuda::Words<4>{};
+RJ_FN void copy_async(void* to, const void* from) {
+  *static_cast<cuda::Words<4>*>(to) = *static_cast<const cuda::Words<4>*>(from);
 }
 
 RJ_FN void copy_commit() {}

@@ -16,7 +16,7 @@ RJ_FN void barrier_init(u64* barrier, int arrivals) {
 
 RJ_FN void barrier_arrive(u64* barrier) { sim::rj_sim_mbarrier_arrive(barrier); }
 RJ_FN void barrier_wait(u64* barrier, int parity) { sim::rj_sim_mbarrier_wait(barrier, parity); }
-RJ_FN void copy_async(void* to, const void* from, bool wanted = true) { sim::rj_sim_copy_async(to, from, wanted); }
+RJ_FN void copy_async(void* to, const void* from) { sim::rj_sim_copy_async(to, from); }
 RJ_FN void barrier_arrive_after_copies(u64* barrier) { sim::rj_sim_arrive_after_copies(barrier); }
 RJ_FN void copy_commit() { sim::rj_sim_copy_commit(); }
 

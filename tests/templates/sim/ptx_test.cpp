@@ -139,12 +139,12 @@ TEST_CASE("ptx: fma_pair rounds once, and fma_relu_pair clamps") {
   }
 }
 
-TEST_CASE("ptx: groups of copies land in order, and an unwanted copy gives zeros") {
+TEST_CASE("ptx: groups of copies land in order") {
   const Words in = random_words(3 * 128);
   Snippet snippet{.statements = R"(
       ptx::prefetch_range(reinterpret_cast<const u8*>(in), 3 * 512, t);
       static_for<3>([&](auto group) {
-        ptx::copy_async(shared + 128 * group + 4 * t, in + 128 * group + 4 * t, t % 3 != group);
+        ptx::copy_async(shared + 128 * group + 4 * t, in + 128 * group + 4 * t);
         ptx::copy_commit();
       });
       static_for<3>([&](auto group) {
@@ -157,7 +157,7 @@ TEST_CASE("ptx: groups of copies land in order, and an unwanted copy gives zeros
                   .as_least_sm = true};
   for (const int sm : {75, 80, 90}) {
     snippet.least_sm = sm;
-    check_on_cuda(snippet, tabulate(3 * 128, [&](int i) { return i % 128 / 4 % 3 == i / 128 ? 0 : in[i]; }));
+    check_on_cuda(snippet, in);
   }
 }
 
