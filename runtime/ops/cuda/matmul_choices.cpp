@@ -24,12 +24,12 @@ MatmulChoices stream_choices(const MatmulProblem& problem, int rows) {
   if (operand_type(problem) == DType::float32) {
     return {.rows = std::min(rows, 8), .warps = rows < 4 ? 16 : 12, .queue_kib = 32, .ring_kib = 64};
   }
-  const bool many_warps = problem.target.sm == 90 && has_scales(problem) && rows <= 8;
+  const bool many_warps = problem.target.sm == 90 && has_scales(problem);
   return {.rows = rows,
           .warps = many_warps ? 28 : 16,
           .scale_sums = has_scales(problem) && rows <= 2 ? 1 : 0,
           .queue_kib = many_warps ? 16 : 32,
-          .ring_kib = 64,
+          .ring_kib = 128,
           .pair_table = takes_pair_table(problem) ? 1 : 0};
 }
 
@@ -95,7 +95,7 @@ DType operand_type(const MatmulProblem& problem) {
 
 MatmulChoices usual_choices(const MatmulProblem& problem) {
   const int rows = static_cast<int>(std::bit_ceil(static_cast<u64>(problem.rows)));
-  const bool streams = rows < border_rows || operand_type(problem) == DType::float32;
+  const bool streams = rows <= border_rows || operand_type(problem) == DType::float32;
   return streams ? stream_choices(problem, rows) : tiles_choices(problem, rows);
 }
 
@@ -104,7 +104,7 @@ MatmulChoices default_choices(const MatmulProblem& problem, const Capacity& capa
   if (best.tiles == 0) return best;
   double best_time = share_out(problem, best, capacity).microseconds;
   MatmulProblem fewer = problem;
-  for (fewer.rows = best.rows / 2; fewer.rows >= border_rows; fewer.rows /= 2) {
+  for (fewer.rows = best.rows / 2; fewer.rows > border_rows; fewer.rows /= 2) {
     const MatmulChoices smaller = usual_choices(fewer);
     const double time = share_out(problem, smaller, capacity).microseconds;
     if (time < best_time) std::tie(best, best_time) = std::pair(smaller, time);
