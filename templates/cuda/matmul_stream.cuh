@@ -96,21 +96,22 @@ struct MatmulStream {
                              int slice, int lane) {
     const int pitch = stream_pitch(arguments.stage_steps, value_bytes);
     auto sums = make_sums(lane, pitch);
-    int stage = ring.take();
+    ring.wait();
+    int at = slice * row_bytes;
     queue.fill();
     RJ_LOOP
-    for (int left = arguments.operands.weight.steps();; stage = ring.take()) {
-      const int start = stage * ring.stage_bytes;
-      const int end = start + lesser(left, arguments.stage_steps) * row_bytes;
-      RJ_LOOP
-      for (int at = start + slice * row_bytes; at < end; at += arguments.slices * row_bytes) {
-        Decoder<Format> step[1];
-        queue.pop(step);
-        sums.add(step[0], codebook, {ring.memory, at, pitch});
+    while (true) {
+      Decoder<Format> step[1];
+      queue.pop(step);
+      sums.add(step[0], codebook, {ring.memory, ring.stage * ring.stage_bytes + at, pitch});
+      if (queue.empty()) break;
+      at += arguments.slices * row_bytes;
+      if (at >= arguments.stage_steps * row_bytes) {
+        at -= arguments.stage_steps * row_bytes;
+        ring.release(ring.stage, lane);
+        ring.advance();
+        ring.wait();
       }
-      left -= arguments.stage_steps;
-      if (left <= 0) break;
-      ring.release(stage, lane);
     }
     sums.flush(slot);
   }

@@ -21,21 +21,21 @@ struct PatchSums {
 
   /// Half a step is decoded while the half before it is multiplied.
   RJ_FN void add(const Decoder<Format> (&steps)[Tiles], const u8* codebook, StageRing& ring) {
-    int stage = 0;
     static_for<2>([&](auto half) {
       const Fragments weights[2] = {weight_fragments<Half, Rough, 2 * half>(steps[0], codebook),
                                     weight_fragments<Half, Rough, 2 * half + 1>(steps[0], codebook)};
-      if constexpr (half == 0) stage = ring.take();
+      if constexpr (half == 0) ring.wait();
       ptx::pin(sums[0]);
       ptx::wgmma_fence();
       RJ_UNROLL
       for (int i = 0; i < 4; ++i)
-        ptx::wgmma<Half>(sums[0], weights[i / 2].half[i % 2], ring.data(stage), half * Rows * 128 + 32 * i);
+        ptx::wgmma<Half>(sums[0], weights[i / 2].half[i % 2], ring.data(ring.stage), half * Rows * 128 + 32 * i);
       ptx::wgmma_commit();
       ptx::wgmma_wait<1>();
       if (half == 0 && in_use >= 0) ring.release(in_use, lane);
     });
-    in_use = stage;
+    in_use = ring.stage;
+    ring.advance();
   }
 
   RJ_FN void finish(StageRing& ring) {
@@ -53,14 +53,14 @@ struct PatchSums {
   float sums[Tiles][Rows / 2] = {};
 
   RJ_FN void add(const Decoder<Format> (&steps)[Tiles], const u8* codebook, StageRing& ring) {
-    const int stage = ring.take();
+    ring.wait();
     static_for<4>([&](auto octet) {
       Fragments weights[Tiles];
       RJ_UNROLL
       for (int tile = 0; tile < Tiles; ++tile)
         weights[tile] = weight_fragments<Half, Rough, octet>(steps[tile], codebook);
       const int chunk = octet % 2 * 4 + lane / 8;
-      const u8* first_rows = ring.data(stage) + (octet / 2 * Rows + lane % 8) * 128 + (chunk ^ lane % 8) * 16;
+      const u8* first_rows = ring.data(ring.stage) + (octet / 2 * Rows + lane % 8) * 128 + (chunk ^ lane % 8) * 16;
       RJ_UNROLL
       for (int batch = 0; batch < Rows / 8; ++batch) {
         const Words<4> x = ptx::load_matrices(first_rows + batch * 8 * 128);
@@ -72,7 +72,8 @@ struct PatchSums {
         }
       }
     });
-    ring.release(stage, lane);
+    ring.release(ring.stage, lane);
+    ring.advance();
   }
 
   RJ_FN void finish(StageRing& /*ring*/) {}

@@ -32,22 +32,16 @@ struct StageRing {
     advance();
   }
 
-  /// Waits for the next stage, gives its number, and moves on.
-  RJ_FN int take() {
-    const int taken = stage;
-    ptx::barrier_wait(barriers + 2 * stage, lap);
-    advance();
-    return taken;
-  }
+  /// Waits until this stage is full.
+  RJ_FN void wait() const { ptx::barrier_wait(barriers + 2 * stage, lap); }
 
-  [[nodiscard]] RJ_FN u8* data(int taken) const { return memory + taken * stage_bytes; }
+  [[nodiscard]] RJ_FN u8* data(int index) const { return memory + index * stage_bytes; }
 
-  RJ_FN void release(int taken, int lane) const {
+  RJ_FN void release(int index, int lane) const {
     ptx::sync_warp();
-    if (lane == 0) ptx::barrier_arrive(barriers + 2 * taken + 1);
+    if (lane == 0) ptx::barrier_arrive(barriers + 2 * index + 1);
   }
 
- private:
   RJ_FN void advance() {
     if (++stage == stages) {
       stage = 0;

@@ -31,6 +31,8 @@ class WeightQueue {
     if constexpr (Depth == 0) prefetch(1);
   }
 
+  [[nodiscard]] RJ_FN bool empty() const { return left_ <= -Depth * stride_; }
+
   RJ_FN void pop(Decoder<Format> (&steps)[Tiles]) {
     if constexpr (Depth == 0) {
       prefetch(2);

@@ -22,7 +22,7 @@ bool takes_pair_table(const MatmulProblem& problem) {
 MatmulChoices stream_choices(const MatmulProblem& problem, int rows) {
   // Fewer warps have more registers each, which f32 sums and plain floats need.
   if (operand_type(problem) == DType::float32) {
-    return {.rows = std::min(rows, 8), .warps = rows < 4 ? 16 : 12, .queue_kib = 32, .ring_kib = 64};
+    return {.rows = std::min(rows, 8), .warps = rows < 4 ? 16 : rows < 8 ? 12 : 8, .queue_kib = 32, .ring_kib = 64};
   }
   const bool many_warps = problem.target.sm == 90 && has_scales(problem);
   return {.rows = rows,
