@@ -10,8 +10,8 @@
 namespace rudajit::host {
 namespace {
 
-// A page ahead covers the memory's latency at any rate that one core reaches.
-constexpr int default_prefetch_bytes = 4096;
+// What one core reads, at 45 GB/s, while it waits for memory.
+constexpr int default_prefetch_bytes = 6144;
 constexpr int most_prefetch_bytes = 65536;
 
 MatmulChoices direct(i64 rows, int prefetch_bytes) {
@@ -52,7 +52,7 @@ std::vector<MatmulChoices> other_choices(const MatmulProblem& problem) {
   std::vector<MatmulChoices> choices;
   if (problem.rows <= 2 * most_direct_rows) {
     const i64 rows = std::min(problem.rows, most_direct_rows);
-    for (const int bytes : {1024, default_prefetch_bytes, 8192}) choices.push_back(direct(rows, bytes));
+    for (const int bytes : {2048, 4096, default_prefetch_bytes, 8192}) choices.push_back(direct(rows, bytes));
   }
   if (problem.rows >= most_direct_rows) {
     for (const MatmulChoices& panel : panels(problem)) choices.push_back(panel);
