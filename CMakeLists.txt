@@ -57,8 +57,9 @@ if(RUDAJIT_SANITIZE)
   target_compile_options(rudajit PUBLIC -fsanitize=${RUDAJIT_SANITIZE} -fno-sanitize-recover=all
                                         -fno-omit-frame-pointer)
   target_link_options(rudajit PUBLIC -fsanitize=${RUDAJIT_SANITIZE})
-  # ThreadSanitizer cannot follow the simulator from stack to stack.
+  # ThreadSanitizer cannot follow the simulator from stack to stack. It must see the backend, which threads share.
   file(GLOB simulator_sources runtime/device/sim/*.cpp)
+  list(FILTER simulator_sources EXCLUDE REGEX "/sim_backend\\.cpp$")
   set_source_files_properties(${simulator_sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
 endif()
 

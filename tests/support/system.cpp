@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "rudajit/error.hpp"
+#include "support/devices.hpp"
 
 namespace rudajit::test {
 namespace {
@@ -81,6 +82,15 @@ Child::Child(const std::function<bool()>& body) : id_(fork()) {
 Child::~Child() {
   signal(SIGKILL);
   succeeds();
+}
+
+bool Child::works_beside_threads() {
+#ifdef __SANITIZE_THREAD__
+  report_skipped("ThreadSanitizer cannot follow a fork while other threads run");
+  return false;
+#else
+  return true;
+#endif
 }
 
 void Child::signal(int number) const {

@@ -59,6 +59,9 @@ class Child {
   Child& operator=(const Child&) = delete;
   ~Child();
 
+  /// Whether one may be made while other threads run. If not, it reports the test as skipped.
+  static bool works_beside_threads();
+
   void signal(int number) const;
   /// Waits for its end.
   bool succeeds();

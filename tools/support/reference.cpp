@@ -19,7 +19,9 @@ std::vector<double> reference_matmul(std::span<const float> x, const BlockMatrix
   const std::size_t rows = x.size() / w.k;
   const std::size_t row_bytes = w.k / w.format.block_values() * w.format.block_bytes();
   std::vector<double> out(rows * columns.size());
+#ifndef __SANITIZE_THREAD__  // which cannot see libgomp's barriers
 #pragma omp parallel
+#endif
   {
     std::vector<float> weights(w.k);
 #pragma omp for

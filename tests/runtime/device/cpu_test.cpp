@@ -136,6 +136,7 @@ TEST_SUITE("host compiler") {
   }
 
   TEST_CASE("a child that is forked during a compile computes, and compiles") {
+    if (!Child::works_beside_threads()) return;
     const FreshCache cache;
     const ScopedThreads threads(1);
     const Device cpu = Device::open("cpu");

@@ -160,6 +160,7 @@ TEST_CASE("a weight is packed once, for the model's device, and outlives the mod
 
 TEST_CASE("a child that is forked while a weight is being packed can take that weight" *
           doctest::test_suite("host compiler")) {
+  if (!Child::works_beside_threads()) return;
   const ModelFolder folder;
   GgufWriter writer;
   add_random_tensor(writer, "w", "q8_0", {2048, 4096});
