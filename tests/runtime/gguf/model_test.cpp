@@ -167,9 +167,10 @@ TEST_CASE("a child that is forked while a weight is being packed can take that w
   const std::string path = folder.save(writer);
   for (int i = 0; i < 3; ++i) {
     const GgufModel model = open_gguf(path, Device::open("cpu"));
-    const auto packing = std::async(std::launch::async, [&] { return model.weight("w"); });
+    auto packing = std::async(std::launch::async, [&] { return model.weight("w"); });
     std::this_thread::sleep_for(std::chrono::microseconds(300));
     REQUIRE(Child([&] { return model.weight("w").nbytes() > 0; }).succeeds());
+    CHECK(packing.get().nbytes() > 0);
   }
 }
 
