@@ -44,6 +44,8 @@ struct MatmulTiles {
   static_assert(RJ_SM >= 80 && sizeof(typename Half::Storage) == 2, "needs sm_80, and f16 or bf16 operands");
   static_assert((Rows & (Rows - 1)) == 0, "rows must be a power of two");
 
+  static_assert(!RJ_SM_SPECIFIC || Warps % 4 == 0, "wgmma takes warps in fours");
+
   using Format = typename PairTableChoice<PairTable, FileFormat>::Type;
   using Arguments = TilesArguments;
   using Step = Decoder<Format>;

@@ -27,7 +27,7 @@ struct BitString {
     } else if constexpr (left > 0) {
       u32 tail = 0;
       if constexpr (left >= 2) tail = *reinterpret_cast<const u16*>(address(Constant<Start>{}));
-      if constexpr (left != 2) tail += u32{*address(Constant<Bytes - 1>{})} << 8 * (left - 1);
+      if constexpr (left != 2) tail += static_cast<u32>(*address(Constant<Bytes - 1>{})) << 8 * (left - 1);
       words[Start / 4] = tail;
     }
   }

@@ -22,7 +22,8 @@ bool takes_pair_table(const MatmulProblem& problem) {
 MatmulChoices stream_choices(const MatmulProblem& problem, int rows) {
   // Fewer warps have more registers each, which f32 sums and plain floats need.
   if (operand_type(problem) == DType::float32) {
-    return {.rows = std::min(rows, 8), .warps = rows < 4 ? 16 : rows < 8 ? 12 : 8, .queue_kib = 32, .ring_kib = 64};
+    const int warps = rows >= 8 || !has_scales(problem) ? 8 : 16 - 4 * (rows / 4);
+    return {.rows = std::min(rows, 8), .warps = warps, .queue_kib = 32, .ring_kib = 64};
   }
   const bool many_warps = problem.target.sm == 90 && has_scales(problem);
   return {.rows = rows,
@@ -34,9 +35,11 @@ MatmulChoices stream_choices(const MatmulProblem& problem, int rows) {
 }
 
 MatmulChoices tiles_choices(const MatmulProblem& problem, int rows) {
-  // mma reads x from shared memory for each warp, so a warp takes two tiles, which leaves registers for 64 rows.
-  if (problem.target.sm != 90)
-    return {.tiles = 2, .rows = std::min(rows, 64), .warps = 8, .queue_kib = 24, .ring_kib = 48};
+  // mma reads x from shared memory for each warp, so a warp takes two tiles. With the copying warp, seven make two
+  // for each of a multiprocessor's four register files, and a third would leave them too few registers.
+  if (problem.target.sm != 90) {
+    return {.tiles = 2, .rows = std::min(rows, 64), .warps = 7, .queue_kib = 24, .ring_kib = 48};
+  }
   return {.tiles = 1,
           .rows = std::min(rows, 256),
           .warps = 8,
@@ -65,7 +68,7 @@ void add_tiles_choices(const MatmulProblem& problem, std::vector<MatmulChoices>&
   const int most_rows = tiles_choices(problem, static_cast<int>(problem.rows)).rows;
   for (int rows = most_rows; rows >= std::max(most_rows / 2, border_rows); rows /= 2) {
     MatmulChoices choices = tiles_choices(problem, rows);
-    for (const int warps : {8, rows == 256 || choices.tiles == 2 ? 4 : 12}) {
+    for (const int warps : {choices.warps, rows == 256 || choices.tiles == 2 ? 4 : 12}) {
       for (const Split split : {Split::never, Split::evenly, Split::everywhere}) {
         choices.warps = warps;
         choices.split = split;

@@ -78,7 +78,7 @@ const KernelTemplate& tiles_template() {
                                      dtype_parameter("dtype", bfloat16),
                                      integer_parameter("rows", 64, 16, 256, 16),
                                      boolean_parameter("rough"),
-                                     integer_parameter("warps", 8, 4, 16, 4),
+                                     integer_parameter("warps", 8, 4, 16),
                                      integer_parameter("tiles", 1, 1, 2),
                                      integer_parameter("depth", 0, 0, 8),
                                      boolean_parameter("pair_table")};
