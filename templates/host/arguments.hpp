@@ -61,6 +61,12 @@ struct ByteScheme {
         folds_subscales = true;
         range = products;
         group = layout.scale_span;
+      } else if (const int gain = 128 / greater(levels.most + 1, -levels.least);
+                 gain >= least_gain && layout.family == Family::affine && layout.group < unit_values &&
+                 layout.minimum_sign == 0) {
+        merging_gain = gain;
+        range = {-128, 127};
+        group = unit_values;
       }
     }
     // Most dot products need one side unsigned. Only VNNI takes all 8 bits of that; elsewhere wide levels stay signed.
@@ -68,6 +74,12 @@ struct ByteScheme {
     record = {true, layout.minimum_sign != 0 ? layout.group : group};
   }
 
+  /// Below this, merging would round by more than `fast` has to spare.
+  static constexpr int least_gain = 4;
+
+  /// Where not 0, a unit's two groups share the larger scale, divided by this, which halves the work on the sums.
+  /// That group's levels stay exact, and the other's are rounded to 8 bits.
+  int merging_gain = 0;
   bool folds_subscales = false;  ///< into the levels, where the products fit a byte
   LevelRange range;
   int group;       ///< values with one f32 scale

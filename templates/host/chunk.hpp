@@ -62,6 +62,7 @@ struct ExpandedChunk {
           decoded[q] = fold(decoded[q], scales.subscale[group_of<Format::layout.group>(u, 4 * q)]);
         }
       }
+      if constexpr (scheme.merging_gain != 0) merge_groups(decoded, u);
       RJ_UNROLL
       for (int q = 0; q < unit_quads; ++q) quads[u * unit_quads + q] = decoded[q];
     }
@@ -72,6 +73,36 @@ struct ExpandedChunk {
   /// Every result fits its byte, so a whole word can be multiplied at once: the carries between bytes cancel.
   static RJ_FN Words fold(Words quad, Ints subscale) {
     return (quad - in_each_byte(code_offset)) * as<Words>(subscale) + in_each_byte(scheme.offset);
+  }
+
+  /// Unit u's scale takes the place of group u's, which has been used by then.
+  RJ_FN void merge_groups(Words (&decoded)[unit_quads], int u) {
+    constexpr float gain = scheme.merging_gain;
+    const Floats own[] = {scales.scale[2 * u], scales.scale[2 * u + 1]};
+    const Floats larger = __builtin_elementwise_abs(own[0]) >= __builtin_elementwise_abs(own[1]) ? own[0] : own[1];
+    scales.scale[u] = larger * (1 / gain);
+    const Floats per_scale = 128 * gain / larger;
+    RJ_UNROLL
+    for (int g = 0; g < 2; ++g) {
+      // In 128ths. The floor keeps the least level times -gain within a byte, and stands in for 0 / 0.
+      const Floats ratio = __builtin_elementwise_maxnum(own[g] * per_scale, splat<float>(3 - 128 * gain));
+      const auto factor = as<Words>(convert<Ints>(__builtin_elementwise_roundeven(ratio)));
+      RJ_UNROLL
+      for (int q = g * unit_quads / 2; q < (g + 1) * unit_quads / 2; ++q) {
+        decoded[q] = rescale(decoded[q], as<Shorts>(factor << 16 | (factor & 0xffff)));
+      }
+    }
+  }
+
+  /// Each level times factor / 128, rounded.
+  static RJ_FN Words rescale(Words quad, [[maybe_unused]] Shorts factor) {
+#ifdef RJ_X86
+    const auto levels = as<Shorts>(as<Bytes>(quad) - u8{code_offset});
+    const Shorts even = RJ_X86(pmulhrsw)(levels << 8, factor);
+    const Shorts odd = RJ_X86(pmulhrsw)(levels & i16{-256}, factor);
+    quad = blend_bits(0x00ff00ff, as<Words>(even), as<Words>(odd << 8));
+#endif
+    return quad ^ in_each_byte(128);
   }
 
   Scales<Format, scheme.folds_subscales> scales;
