@@ -53,6 +53,15 @@ unsigned seed() {
   return value;
 }
 
+constexpr std::size_t most_quarantined_bytes = std::size_t{1} << 20;
+
+/// Holds the latest freed buffers back from the allocator, so that a stale pointer does not land in live memory.
+void quarantine(const Buffer& freed, const Machine& /*locked*/) {
+  static auto& held = *new std::array<Buffer, 32>;
+  static std::size_t next = 0;
+  held[next++ % held.size()] = freed;
+}
+
 class SimBackend final : public SynchronousBackend {
  public:
   explicit SimBackend(const Target& target) : target_(target) {}
@@ -68,10 +77,11 @@ class SimBackend final : public SynchronousBackend {
     std::byte* memory = whole.get() + margin_bytes;
     std::memset(memory, sim::poison_byte, bytes);
     Machine().memory.add(memory, bytes);
-    return {memory, [whole](const std::byte* freed) {
+    return {memory, [whole, bytes](const std::byte* freed) {
               const Machine machine;
               machine.memory.remove(freed);
               machine.memory.synchronize();
+              if (bytes <= most_quarantined_bytes) quarantine(whole, machine);
             }};
   }
 
