@@ -38,7 +38,10 @@ std::byte* map_stack(std::size_t bytes) {
 
 Fiber::Fiber() : stack_(map_stack(stack_bytes)) {}
 
-Fiber::~Fiber() { munmap(stack_ - guard_bytes, guard_bytes + stack_bytes); }
+Fiber::~Fiber() {
+  forget_frames(stack_, stack_bytes);  // or they would mark whatever is mapped here next
+  munmap(stack_ - guard_bytes, guard_bytes + stack_bytes);
+}
 
 void Fiber::start(void (*body)()) {
   // If all stacks began at one offset in a page, a warp's would compete for the same few cache sets.
