@@ -128,6 +128,11 @@ class Benchmark {
         }
       }
       if (ggml_has_format) with_ggml([&] { contenders.push_back(ggml_->contender(batch, expected)); });
+      if (options_.rig.hardware == Hardware::cpu) {
+        // A virtual machine's read rate can change by half within a run, as its cores are moved about.
+        const double read_rate = measure_read_rate(device_, options_);
+        for (Cell& cell : cells) cell.read_rate = read_rate;
+      }
       record(cells, timing::race(contenders, options_.rounds));
     }
   }

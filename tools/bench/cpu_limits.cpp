@@ -44,22 +44,6 @@ double best_seconds(int threads, const Work& work) {
   return best;
 }
 
-double measure_read_rate(const Device& device, const Options& options) {
-  const std::size_t lines_per_thread = options.rig.footprint_bytes / sizeof(CacheLine) / options.threads;
-  const std::size_t bytes = lines_per_thread * sizeof(CacheLine) * options.threads;
-  const Buffer memory = device.allocate(bytes);
-  std::memset(memory.get(), 1, bytes);
-  const auto* lines = reinterpret_cast<const CacheLine*>(memory.get());
-  double rate = 0;
-  // Odd counts keep the streams out of each other's cache sets.
-  for (const std::size_t streams : {1, 3, 5, 7}) {
-    const double seconds = best_seconds(
-        options.threads, [&](int thread) { read_lines(lines + thread * lines_per_thread, lines_per_thread, streams); });
-    rate = std::max(rate, static_cast<double>(bytes) / seconds);
-  }
-  return rate;
-}
-
 #ifdef __x86_64__
 
 /// Independent sums, enough to hide the latency of two pipes.
@@ -99,6 +83,22 @@ void measure_peaks(int /*threads*/, Limits& /*limits*/) {}
 #endif
 
 }  // namespace
+
+double measure_read_rate(const Device& device, const Options& options) {
+  const std::size_t lines_per_thread = options.rig.footprint_bytes / sizeof(CacheLine) / options.threads;
+  const std::size_t bytes = lines_per_thread * sizeof(CacheLine) * options.threads;
+  const Buffer memory = device.allocate(bytes);
+  std::memset(memory.get(), 1, bytes);
+  const auto* lines = reinterpret_cast<const CacheLine*>(memory.get());
+  double rate = 0;
+  // Odd counts keep the streams out of each other's cache sets.
+  for (const std::size_t streams : {1, 3, 5, 7}) {
+    const double seconds = best_seconds(
+        options.threads, [&](int thread) { read_lines(lines + thread * lines_per_thread, lines_per_thread, streams); });
+    rate = std::max(rate, static_cast<double>(bytes) / seconds);
+  }
+  return rate;
+}
 
 Limits measure_cpu_limits(const Device& device, const Options& options) {
   Limits limits{.memory_rate = measure_read_rate(device, options)};

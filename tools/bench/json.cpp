@@ -26,6 +26,7 @@ Json json_of(const Cell& cell, const Limits& limits) {
           {"rows", cell.rows},
           {"precision", name_of(cell.precision)},
           {"dtype", name_of(cell.dtype)},
+          {"read_rate", cell.read_rate},
           {"bytes", cell.bytes},
           {"operations", cell.operations},
           {"rudajit", json_of(cell.ours)},

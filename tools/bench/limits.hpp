@@ -7,6 +7,9 @@
 
 namespace rudajit::bench {
 
+/// Bytes per second that all threads read from memory.
+double measure_read_rate(const Device& device, const Options& options);
+
 Limits measure_cpu_limits(const Device& device, const Options& options);
 
 /// Leaves the device's context current on this thread.

@@ -33,6 +33,7 @@ struct Cell {
   std::optional<Figure> cublas{};
   /// The operations per second that rudajit is compared with: the CPU's peak, or cuBLAS's on this shape.
   double peak_rate = 0;
+  double read_rate = 0;  ///< on a CPU, measured just before this cell
 
   [[nodiscard]] bool is_right() const;
   /// A peer that gives wrong answers sets no pace.

@@ -84,7 +84,7 @@ void print_cell(const Options& options, const Limits& limits, const Cell& cell) 
              name_of(cell.dtype), microseconds(cell.ours.seconds), peer_microseconds(cell.ggml, cell.ggml_seconds()),
              speedup ? fmt::format("{:.2f}", *speedup) : "-", fmt::format("{:.1f}", byte_rate / 1e9),
              fmt::format("{:.0f}", operation_rate / 1e9),
-             gpu ? peer_microseconds(cell.cublas, cell.cublas_seconds()) : share(byte_rate, limits.memory_rate),
+             gpu ? peer_microseconds(cell.cublas, cell.cublas_seconds()) : share(byte_rate, cell.read_rate),
              gpu ? microseconds(cell.gpu_limit_seconds(limits)) : share(operation_rate, cell.peak_rate),
              gpu || !cell.is_right() ? verdict(cell, limits) : "", fmt::format("{:.1e}", cell.ours.error));
   if (!cell.contest) return;
