@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "codegen/clang/module.hpp"
+#include "codegen/expression.hpp"
 #include "codegen/shared_library.hpp"
 #include "rudajit/error.hpp"
 
@@ -59,7 +60,7 @@ class Clang final : public Compiler {
                  .assembly = output == Output::text,
                  .check_accesses = variant.target.simulated};
     library_.function<decltype(rudajit_clang_compile)>("rudajit_clang_compile")(job);
-    if (!job.succeeded) throw CompileError("cannot compile " + variant.describe() + ":\n" + job.log);
+    if (!job.succeeded) throw_compile_error(variant, job.log);
     return {.code = std::move(job.code), .compiler = version(), .warnings = std::move(job.log)};
   }
 

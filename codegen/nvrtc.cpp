@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "codegen/environment.hpp"
+#include "codegen/expression.hpp"
 #include "codegen/ptxas_log.hpp"
 #include "codegen/shared_library.hpp"
 #include "rudajit/error.hpp"
@@ -57,8 +58,7 @@ class Nvrtc final : public Compiler {
     read_ptxas_log(fetch_text(program, RUDAJIT_NVRTC(nvrtcGetProgramLogSize), RUDAJIT_NVRTC(nvrtcGetProgramLog)),
                    compiled);
     if (result != NVRTC_SUCCESS) {
-      throw CompileError("cannot compile " + variant.describe() + ": " + RUDAJIT_NVRTC(nvrtcGetErrorString)(result) +
-                         '\n' + compiled.warnings);
+      throw_compile_error(variant, compiled.warnings + '\n' + RUDAJIT_NVRTC(nvrtcGetErrorString)(result));
     }
     compiled.code = output == Output::binary
                         ? fetch(program, RUDAJIT_NVRTC(nvrtcGetCUBINSize), RUDAJIT_NVRTC(nvrtcGetCUBIN))

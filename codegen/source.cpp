@@ -20,11 +20,26 @@ std::string preamble(const Target& target) {
 
 std::string definition(const Parameter& parameter, int value) {
   const std::string name(parameter.name);
-  if (parameter.kind == Parameter::Kind::type) {
-    return "using " + name + " = " + std::string(parameter.scope) + "::" + parameter.text(value) + ";\n";
+  if (parameter.kind == Parameter::Kind::type || parameter.kind == Parameter::Kind::expression) {
+    const std::string type = parameter.expression_of(value) >= 0 ? "given_" + name : parameter.text(value);
+    return "using " + name + " = " + std::string(parameter.scope) + "::" + type + ";\n";
   }
   const char* type = parameter.kind == Parameter::Kind::boolean ? "constexpr bool " : "constexpr int ";
   return type + name + " = " + parameter.text(value) + ";\n";
+}
+
+/// The expression has a line and a file name to itself, so that a compiler's message gives its name and its column.
+void append_expression(std::string& text, const Parameter& parameter, int value) {
+  const std::string name(parameter.name);
+  std::string variables;
+  for (const std::string_view variable : parameter.variables) {
+    variables.append(variables.empty() ? "" : ", ").append("[[maybe_unused]] const auto& ").append(variable);
+  }
+  text += "\nnamespace " + std::string(parameter.scope) + " {\nstruct given_" + name +
+          " {\n  template <class Result>\n  static RJ_FN Result of(" + variables + ") {\n    return\n#line 1 \"" +
+          name + "\"\n" + parameter.text(value) + ";\n";
+  const auto next_line = std::ranges::count(text, '\n') + 2;
+  text += "#line " + std::to_string(next_line) + " \"" + std::string(Source::main_path) + "\"\n  }\n};\n}\n";
 }
 
 std::string entry_point(const Variant& variant) {
@@ -46,15 +61,23 @@ std::string main_file(const Variant& variant) {
   std::string arguments;
   for (std::size_t i = 0; const Parameter& parameter : kernel.parameters) {
     const int value = variant.values[i++];
-    if (!parameter.folder.empty()) {
+    if (parameter.expression_of(value) >= 0) {
+      includes += include("common/expression.hpp");
+    } else if (!parameter.folder.empty()) {
       includes += include(std::string(parameter.folder) + '/' + parameter.text(value) + ".hpp");
     }
     definitions += definition(parameter, value);
     arguments.append(arguments.empty() ? "<comptime::" : ", comptime::").append(parameter.name);
   }
   if (!arguments.empty()) arguments += '>';
-  return "// " + variant.describe() + '\n' + preamble(variant.target) + includes + "\nnamespace comptime {\n" +
-         definitions + "}\n\nusing Kernel = " + std::string(kernel.symbol) + arguments + ";\n\n" + entry_point(variant);
+  std::string text = "// " + variant.describe() + '\n' + preamble(variant.target) + includes;
+  for (std::size_t i = 0; const Parameter& parameter : kernel.parameters) {
+    if (const int value = variant.values[i++]; parameter.expression_of(value) >= 0) {
+      append_expression(text, parameter, value);
+    }
+  }
+  return text + "\nnamespace comptime {\n" + definitions + "}\n\nusing Kernel = " + std::string(kernel.symbol) +
+         arguments + ";\n\n" + entry_point(variant);
 }
 
 /// Follows includes whatever #if they stand under, except into the simulator's files for a real target. An unknown

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <utility>
 
+#include "codegen/expression.hpp"
 #include "rudajit/error.hpp"
 
 namespace rudajit {
@@ -17,6 +18,7 @@ std::span<const std::string_view> names_of_values(const Parameter& parameter) {
 }
 
 bool fits(const Parameter& parameter, int value) {
+  if (value >= 0 && parameter.expression_of(value) >= 0) return is_expression_number(parameter.expression_of(value));
   if (parameter.kind != Parameter::Kind::integer) {
     return value >= 0 && std::cmp_less(value, names_of_values(parameter).size());
   }
@@ -29,6 +31,18 @@ bool fits(const Parameter& parameter, int value) {
                       parameter.accepts());
 }
 
+std::string list_of(std::span<const std::string_view> names) {
+  std::string list;
+  for (const std::string_view name : names) list.append(list.empty() ? "" : ", ").append(name);
+  return list;
+}
+
+std::string shell_quoted(std::string_view text) {
+  std::string quoted = "'";
+  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + '\'';
+}
+
 }  // namespace
 
 std::string Parameter::accepts() const {
@@ -36,18 +50,20 @@ std::string Parameter::accepts() const {
     return std::to_string(min) + " to " + std::to_string(max) +
            (step == 1 ? "" : " in steps of " + std::to_string(step));
   }
-  std::string list;
-  for (const std::string_view choice : names_of_values(*this)) list.append(list.empty() ? "" : ", ").append(choice);
-  return list;
+  const std::string names = list_of(names_of_values(*this));
+  if (kind != Kind::expression) return names;
+  return names + (names.empty() ? "" : ", or ") + "a C++ expression in " + list_of(variables);
 }
 
 std::string Parameter::text(int value) const {
+  if (expression_of(value) >= 0) return std::string(expression_code(expression_of(value)));
   return kind == Kind::integer ? std::to_string(value) : std::string(names_of_values(*this)[value]);
 }
 
 int Parameter::parse(std::string_view text) const {
   const auto names = names_of_values(*this);
   int value = static_cast<int>(std::ranges::find(names, text) - names.begin());
+  if (expression_of(value) >= 0) return value + expression_number(name, text);
   bool whole = true;
   if (kind == Kind::integer) {
     const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
@@ -82,7 +98,9 @@ std::string Variant::entry_point() const { return "rudajit_" + std::string(kerne
 std::string Variant::describe() const {
   std::string text(kernel->name);
   for (std::size_t i = 0; const Parameter& parameter : kernel->parameters) {
-    text.append(" ").append(parameter.name).append("=").append(parameter.text(values[i++]));
+    const int value = values[i++];
+    text.append(" ").append(parameter.name).append("=");
+    text += parameter.expression_of(value) >= 0 ? shell_quoted(parameter.text(value)) : parameter.text(value);
   }
   return text + " --target " + target.name();
 }

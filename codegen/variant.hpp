@@ -17,12 +17,15 @@
 
 namespace rudajit {
 
-/// Every value is a small integer, so no text of a user's can reach the source.
+/// Every value is a small integer. A user's text reaches the source only as an expression.
 struct Parameter {
   enum class Kind : std::uint8_t {
     integer,  ///< `constexpr int`, from `min` to `max` in steps of `step`
     boolean,  ///< `constexpr bool`
     type,     ///< `using NAME = SCOPE::CHOICE`; the value is the position in `choices`
+    /// One of `choices`, as for `type`, or else a user's C++ expression in `variables`, whose value comes from parse().
+    /// That becomes a struct in SCOPE, and a template calls it as `NAME::template of<Result>(VARIABLES...)`.
+    expression,
   };
 
   std::string_view name;
@@ -34,12 +37,18 @@ struct Parameter {
   std::span<const std::string_view> choices{};
   std::string_view scope{};   ///< such as "rudajit::formats"
   std::string_view folder{};  ///< where not empty, FOLDER/CHOICE.hpp defines the type
+  std::span<const std::string_view> variables{};
 
   /// The values that fit, in words.
   [[nodiscard]] std::string accepts() const;
-  /// A value as users write it, and back. `parse` throws ArgumentError.
+  /// A value as users write it, and back. `parse` throws ArgumentError, or CompileError for an expression. It
+  /// allocates nothing for a text that it has taken before.
   [[nodiscard]] std::string text(int value) const;
   [[nodiscard]] int parse(std::string_view text) const;
+  /// The value's number in codegen/expression.hpp; negative if it is no expression.
+  [[nodiscard]] int expression_of(int value) const {
+    return kind == Kind::expression ? value - static_cast<int>(choices.size()) : -1;
+  }
 };
 
 /// Loaded kernels are found by its address, so it must live until the process ends.
@@ -62,7 +71,7 @@ struct Variant {
   Variant(const KernelTemplate& kernel, const Target& target, std::span<const int> values);
 
   [[nodiscard]] std::string entry_point() const;
-  /// As `rudajit emit` takes it: "dequantize format=q4_k --target sm_90".
+  /// As `rudajit emit` takes it, quoted for a shell: "dequantize format=q4_k --target sm_90".
   [[nodiscard]] std::string describe() const;
   bool operator==(const Variant&) const = default;
 
