@@ -27,8 +27,16 @@ find_package(spdlog REQUIRED)
 find_package(Threads REQUIRED)
 find_path(RUDAJIT_XXHASH_INCLUDE xxhash.h REQUIRED)
 find_library(RUDAJIT_XXHASH_LIBRARY libxxhash.a REQUIRED)
+find_path(RUDAJIT_TOML_INCLUDE toml++/toml.h REQUIRED)
 include(cmake/cuda.cmake)
 include(cmake/llvm_modules.cmake)
+
+# After the LLVM modules, which are built without sanitizers.
+add_link_options(-B${llvm_bin} -fuse-ld=lld)
+if(RUDAJIT_SANITIZE)
+  add_compile_options(-fsanitize=${RUDAJIT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${RUDAJIT_SANITIZE})
+endif()
 
 file(GLOB_RECURSE templates CONFIGURE_DEPENDS templates/*.hpp templates/*.cuh)
 add_custom_command(
@@ -38,25 +46,37 @@ add_custom_command(
   DEPENDS ${templates} cmake/embed_templates.cmake
   VERBATIM)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS cache/*.cpp codegen/*.cpp runtime/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS cache/*.cpp codegen/*.cpp runtime/*.cpp bindings/c/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/module\\.cpp$")
-add_library(rudajit STATIC ${sources} embedded_templates.cpp)
-add_dependencies(rudajit rudajit-clang rudajit-linker)
-target_include_directories(rudajit PUBLIC . runtime/include templates)
+# The tests link these objects, and so reach what the shared library hides.
+add_library(rudajit-objects OBJECT ${sources} embedded_templates.cpp)
+add_dependencies(rudajit-objects rudajit-clang rudajit-linker)
+set_target_properties(rudajit-objects PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+target_compile_options(rudajit-objects PRIVATE -fno-semantic-interposition)
+target_include_directories(rudajit-objects PUBLIC . runtime/include bindings/c/include templates)
 # spdlog's own target would bring the shared fmt, and the binaries are to need the system's C and C++ libraries only.
-target_include_directories(rudajit SYSTEM PRIVATE ${RUDAJIT_XXHASH_INCLUDE}
+target_include_directories(rudajit-objects SYSTEM PRIVATE ${RUDAJIT_XXHASH_INCLUDE} ${RUDAJIT_TOML_INCLUDE}
                            $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)
 set_source_files_properties(runtime/log.cpp PROPERTIES COMPILE_DEFINITIONS SPDLOG_FMT_EXTERNAL)
 set_source_files_properties(codegen/nvrtc.cpp PROPERTIES COMPILE_DEFINITIONS
                             RUDAJIT_NVRTC_FOLDER="${RUDAJIT_NVRTC_FOLDER}")
-target_link_libraries(rudajit
+set_source_files_properties(runtime/version.cpp PROPERTIES COMPILE_DEFINITIONS RUDAJIT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(rudajit-objects
   PUBLIC fmt::fmt-header-only Threads::Threads
   PRIVATE rudajit-cuda-headers Boost::context OpenMP::OpenMP_CXX ${RUDAJIT_XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
 
+add_library(rudajit SHARED)
+add_library(rudajit::rudajit ALIAS rudajit)
+target_link_libraries(rudajit PRIVATE rudajit-objects)
+target_compile_features(rudajit INTERFACE cxx_std_20)
+target_include_directories(rudajit INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime/include>
+                                             $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/bindings/c/include>)
+# Threads and fork handlers outlive a dlclose, so the library stays loaded.
+target_link_options(rudajit PRIVATE
+  LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map,-Bsymbolic-functions,-z,nodelete)
+set_target_properties(rudajit PROPERTIES LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+
 if(RUDAJIT_SANITIZE)
-  target_compile_options(rudajit PUBLIC -fsanitize=${RUDAJIT_SANITIZE} -fno-sanitize-recover=all
-                                        -fno-omit-frame-pointer)
-  target_link_options(rudajit PUBLIC -fsanitize=${RUDAJIT_SANITIZE})
   # ThreadSanitizer cannot follow the simulator from stack to stack. It must see the backend, which threads share.
   file(GLOB simulator_sources runtime/device/sim/*.cpp)
   list(FILTER simulator_sources EXCLUDE REGEX "/sim_backend\\.cpp$")

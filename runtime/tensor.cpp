@@ -9,21 +9,25 @@
 namespace rudajit {
 namespace {
 
-constexpr std::array<std::string_view, 3> long_names{"float32", "float16", "bfloat16"};
-constexpr std::array<std::string_view, 3> short_names{"f32", "f16", "bf16"};
+constexpr std::array<std::string_view, 18> long_names{
+    "float32",    "float16", "bfloat16", "float64", "complex32",     "complex64",
+    "complex128", "bool",    "int8",     "int16",   "int32",         "int64",
+    "uint8",      "uint16",  "uint32",   "uint64",  "float8_e4m3fn", "float8_e5m2"};
+constexpr std::array<std::string_view, 4> short_names{"f32", "f16", "bf16", "f64"};
+
+DType first_named(std::string_view name, std::size_t count) {
+  for (std::size_t i = 0; i < count; ++i) {
+    if (name == long_names[i] || (i < short_names.size() && name == short_names[i])) return static_cast<DType>(i);
+  }
+  throw TypeError(
+      fmt::format("dtype is {:?}; it must be one of {}", name, fmt::join(std::span(long_names).first(count), ", ")));
+}
 
 }  // namespace
 
 std::string_view name_of(DType type) { return long_names.at(static_cast<std::size_t>(type)); }
-
-DType dtype_named(std::string_view name) {
-  for (std::size_t i = 0; i < long_names.size(); ++i) {
-    if (name == long_names[i] || name == short_names[i]) return static_cast<DType>(i);
-  }
-  throw ArgumentError(fmt::format("dtype is {:?}; it must be one of {}", name, fmt::join(long_names, ", ")));
-}
-
-int size_of(DType type) { return type == DType::float32 ? 4 : 2; }
+DType dtype_named(std::string_view name) { return first_named(name, long_names.size()); }
+DType activation_named(std::string_view name) { return first_named(name, static_cast<int>(DType::bfloat16) + 1); }
 
 TensorView::TensorView(const void* data, DType dtype, std::span<const std::int64_t> shape,
                        std::span<const std::int64_t> strides)

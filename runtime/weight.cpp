@@ -15,8 +15,8 @@ constexpr std::int64_t max_values = std::int64_t{1} << 48;
 }  // namespace
 
 WeightExtent WeightExtent::of(Format format, std::span<const std::int64_t> shape) {
-  if (shape.empty() || shape.size() > TensorView::max_rank) {
-    throw ArgumentError(fmt::format("shape has {} axes; a weight has 1 to {}", shape.size(), TensorView::max_rank));
+  if (shape.empty() || shape.size() > Weight::max_rank) {
+    throw ArgumentError(fmt::format("shape has {} axes; a weight has 1 to {}", shape.size(), Weight::max_rank));
   }
   std::int64_t values = 1;
   for (const std::int64_t size : shape) {

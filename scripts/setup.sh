@@ -10,7 +10,8 @@ cd "$(dirname "$0")/.."
 packages=(
   ca-certificates ccache cmake g++ make ninja-build python3 python3-venv qemu-user
   clang-22 libclang-22-dev libpolly-22-dev lld-22 llvm-22-dev libzstd-dev zlib1g-dev
-  doctest-dev libboost-context-dev libcli11-dev libfmt-dev libspdlog-dev libxxhash-dev nlohmann-json3-dev
+  doctest-dev libboost-context-dev libcli11-dev libfmt-dev libspdlog-dev libtomlplusplus-dev libxxhash-dev
+  nlohmann-json3-dev
 )
 case ${1:-} in
   lint) packages+=(clang-format-22 clang-tidy-22 git libomp-22-dev shellcheck) ;;

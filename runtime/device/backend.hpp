@@ -43,8 +43,10 @@ class Backend {
   /// Never arch-specific: a plan asks for that in its variants.
   [[nodiscard]] virtual const Target& target() const = 0;
   [[nodiscard]] virtual Capacity capacity() const = 0;
+  [[nodiscard]] virtual int cuda_ordinal() const { return -1; }
 
   virtual Buffer allocate(std::size_t bytes) = 0;
+  virtual std::shared_ptr<void> borrow(std::span<const TensorView* const> /*arrays*/) { return nullptr; }
   virtual void upload(void* to, std::span<const std::byte> from, Stream stream) = 0;
   virtual void download(std::span<std::byte> to, const void* from, Stream stream) = 0;
   virtual std::shared_ptr<const Stream> create_stream() = 0;

@@ -59,8 +59,13 @@ Device Device::best() { return open(gpu_targets().empty() ? "cpu" : "cuda"); }
 std::string Device::name() const { return backend_->name(); }
 std::string Device::model() const { return backend_->model(); }
 std::string Device::target() const { return backend_->target().name(); }
+int Device::cuda_ordinal() const { return backend_->cuda_ordinal(); }
 
 Buffer Device::allocate(std::size_t bytes) const { return backend_->allocate(bytes); }
+
+std::shared_ptr<void> Device::borrow(std::span<const TensorView* const> arrays) const {
+  return backend_->borrow(arrays);
+}
 
 void Device::upload(void* to, std::span<const std::byte> from, Stream stream) const {
   backend_->upload(to, from, stream);

@@ -47,7 +47,7 @@ bool is_big_endian(std::span<const std::byte> file) {
 }
 
 std::vector<std::int64_t> read_shape(Cursor& cursor, const std::string& name) {
-  const std::uint64_t rank = at_most(TensorView::max_rank, cursor.read<std::uint32_t>(), "dimensions in a tensor");
+  const std::uint64_t rank = at_most(Weight::max_rank, cursor.read<std::uint32_t>(), "dimensions in a tensor");
   std::vector<std::int64_t> shape;
   std::uint64_t values = 1;
   while (shape.size() < rank) {

@@ -6,7 +6,8 @@ namespace rudajit {
 
 void dequantize(const Weight& w, const TensorView& out, Stream stream) {
   const PackedWeight& weight = w.packed();
-  check_output("out", out);
+  check_output("out", out, weight.device);
+  check_activation("out", out);
   check_shape("out", out, weight.shape);
   if (weight.extent.empty()) return;
 

@@ -14,7 +14,8 @@ namespace {
 void check_bias(const MatmulOptions& options, const PackedWeight& weight, const TensorView& out) {
   const std::int64_t columns = weight.extent.rows;
   if (const auto* view = std::get_if<TensorView>(&options.bias)) {
-    check_input("bias", *view);
+    check_input("bias", *view, weight.device);
+    check_activation("bias", *view);
     check_shape("bias", *view, std::span(&columns, 1));
     check_apart("bias", *view, out);
   } else if (const auto* bias = std::get_if<Weight>(&options.bias)) {
@@ -34,15 +35,16 @@ void check_matmul(const TensorView& x, const PackedWeight& weight, const TensorV
     throw ArgumentError(
         fmt::format("w has shape [{}]; it must be [N, K], with K above 0", fmt::join(weight.shape, ", ")));
   }
-  check_input("x", x);
-  check_output("out", out);
+  check_input("x", x, weight.device);
+  check_activation("x", x);
+  check_output("out", out, weight.device);
   auto expected = x.shape;
   expected[x.rank - 1] = weight.extent.width;
   check_shape("x", x, std::span(expected).first(x.rank));
   expected[x.rank - 1] = weight.extent.rows;
   check_shape("out", out, std::span(expected).first(x.rank));
   if (out.dtype != x.dtype) {
-    throw ArgumentError(fmt::format("out is {}; it must be x's type, {}", name_of(out.dtype), name_of(x.dtype)));
+    throw TypeError(fmt::format("out is {}; it must be x's type, {}", name_of(out.dtype), name_of(x.dtype)));
   }
   check_apart("x", x, out);
   check_bias(options, weight, out);

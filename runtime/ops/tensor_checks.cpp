@@ -5,14 +5,9 @@
 #include <algorithm>
 
 #include "rudajit/error.hpp"
+#include "runtime/device/backend.hpp"
 
 namespace rudajit {
-namespace {
-
-struct AddressRange {
-  std::uintptr_t first;
-  std::uintptr_t end;
-};
 
 AddressRange range_of(const TensorView& view) {
   const auto start = reinterpret_cast<std::uintptr_t>(view.data);
@@ -24,15 +19,14 @@ AddressRange range_of(const TensorView& view) {
   return range;
 }
 
-}  // namespace
-
 bool is_empty(const TensorView& view) {
   return std::ranges::any_of(shape_of(view), [](std::int64_t size) { return size == 0; });
 }
 
-void check_input(std::string_view name, const TensorView& view) {
-  if (view.rank < 1 || view.rank > TensorView::max_rank) {
-    throw ArgumentError(fmt::format("{} has {} axes; it must have 1 to {}", name, view.rank, TensorView::max_rank));
+void check_input(std::string_view name, const TensorView& view, Device device, int min_rank) {
+  if (view.rank < min_rank || view.rank > TensorView::max_rank) {
+    throw ArgumentError(
+        fmt::format("{} has {} axes; it must have {} to {}", name, view.rank, min_rank, TensorView::max_rank));
   }
   if (std::ranges::any_of(shape_of(view), [](std::int64_t size) { return size < 0; })) {
     throw ArgumentError(
@@ -40,19 +34,28 @@ void check_input(std::string_view name, const TensorView& view) {
   }
   if (is_empty(view)) return;
   if (view.data == nullptr) throw ArgumentError(fmt::format("{} has elements, but its data is null", name));
-  if (reinterpret_cast<std::uintptr_t>(view.data) % size_of(view.dtype) != 0) {
-    throw ArgumentError(fmt::format("{} starts at {}; {} must be aligned to {} bytes", name, view.data,
+  if ((reinterpret_cast<std::uintptr_t>(view.data) & (size_of(view.dtype) - 1)) != 0 &&
+      device.backend().target().is_cuda()) {
+    throw ArgumentError(fmt::format("{} starts at {}; on a GPU, {} must be aligned to {} bytes", name, view.data,
                                     name_of(view.dtype), size_of(view.dtype)));
   }
 }
 
-void check_output(std::string_view name, const TensorView& view) {
-  check_input(name, view);
+void check_output(std::string_view name, const TensorView& view, Device device, int min_rank) {
+  check_input(name, view, device, min_rank);
   for (int axis = 0; axis < view.rank; ++axis) {
     if (view.strides[axis] == 0 && view.shape[axis] > 1 && !is_empty(view)) {
       throw ArgumentError(fmt::format("{} has stride 0 on axis {}; each result needs a place of its own", name, axis));
     }
   }
+}
+
+void check_type(std::string_view name, const TensorView& view, std::initializer_list<DType> allowed) {
+  if (std::ranges::find(allowed, view.dtype) != allowed.end()) return;
+  std::string names;
+  for (const DType type : allowed) names.append(names.empty() ? "" : ", ").append(name_of(type));
+  throw TypeError(
+      fmt::format("{} is {}; it must be {}{}", name, name_of(view.dtype), allowed.size() > 1 ? "one of " : "", names));
 }
 
 void check_shape(std::string_view name, const TensorView& view, std::span<const std::int64_t> expected) {

@@ -34,7 +34,7 @@ std::optional<Record> record_in(const std::string& field, const std::string& pla
   std::getline(words.ignore(), device_model, '\0');
   check_rows(rows);
   const WeightExtent extent = WeightExtent::of(Format::named(format), shape);
-  return Record{Case::of(extent, rows, dtype_named(dtype), precision_named(precision)), device_model, plan};
+  return Record{Case::of(extent, rows, activation_named(dtype), precision_named(precision)), device_model, plan};
 } catch (const ArgumentError&) {
   return std::nullopt;  // a later version's format or type
 }

@@ -44,9 +44,9 @@ TEST_CASE("matmul names the argument that does not fit") {
   CHECK(refused({x.data, f32, {2, 31}}, out) == "x has shape [2, 31]; it must be [2, 32]");
   CHECK(refused(x, {out.data, f32, {3, 2}}) == "out has shape [3, 2]; it must be [2, 3]");
   CHECK(refused(x, {out.data, DType::float16, {2, 3}}) == "out is float16; it must be x's type, float32");
-  CHECK(refused({}, out) == "x has 0 axes; it must have 1 to 8");
+  CHECK(refused({}, out) == "x has 0 axes; it must have 1 to 32");
   CHECK(refused({nullptr, f32, {2, 32}}, out) == "x has elements, but its data is null");
-  CHECK(refused({static_cast<char*>(x.data) + 2, f32, {2, 32}}, out).ends_with("float32 must be aligned to 4 bytes"));
+  CHECK(refused({x.data, DType::int32, {2, 32}}, out) == "x is int32; it must be one of float32, float16, bfloat16");
   CHECK(refused(x, {out.data, f32, {2, 3}, {0, 1}}).starts_with("out has stride 0 on axis 0"));
   CHECK(refused(x, {&memory[63], f32, {2, 3}}).starts_with("out lies within the memory that x spans"));
   CHECK(refused(x, out, {.bias = TensorView(&memory[150], f32, {2})}) == "bias has shape [2]; it must be [3]");

@@ -81,7 +81,7 @@ void resolve_lists(const Lists& given, Options& options) {
   for (const auto& name : given_or(given.precisions, defaults.precisions)) {
     options.precisions.push_back(precision_named(name));
   }
-  for (const auto& name : given_or(given.dtypes, defaults.dtypes)) options.dtypes.push_back(dtype_named(name));
+  for (const auto& name : given_or(given.dtypes, defaults.dtypes)) options.dtypes.push_back(activation_named(name));
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 
 #include "rudajit/error.hpp"
 #include "rudajit/kernels.hpp"
+#include "rudajit/version.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/cli/terminal.hpp"
 
@@ -98,7 +99,7 @@ int parse_and_execute(int argc, char** argv) {
   Command* chosen = nullptr;
 
   CLI::App app("Generates, compiles, caches and runs kernels for GGUF models.", "rudajit");
-  app.set_version_flag("--version", "rudajit " RUDAJIT_VERSION);
+  app.set_version_flag("--version", "rudajit " + std::string(rudajit::version()));
   app.require_subcommand(0, 1);
   for (const auto& command : commands) {
     Usage usage = command->usage();

@@ -97,7 +97,7 @@ class Run final : public Command {
 
   bool execute(Json* json) override {
     const Precision precision = precision_named(precision_);
-    const DType dtype = dtype_named(dtype_);
+    const DType dtype = activation_named(dtype_);
     const double bound = error_bound(precision, dtype);
     const Device device = open_device(device_);
     const GgufModel model = open_model(path_, device);

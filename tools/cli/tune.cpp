@@ -160,7 +160,7 @@ class Tune final : public Command {
     WarmOptions scope;
     scope.targets = {device.target()};
     scope.tuning_rows = row_counts(rows_, cpu ? most_cpu_rows : most_gpu_rows);
-    for (const std::string& name : dtypes_) scope.dtypes.push_back(dtype_named(name));
+    for (const std::string& name : dtypes_) scope.dtypes.push_back(activation_named(name));
     if (dtypes_.empty()) scope.dtypes = {cpu ? DType::float32 : DType::bfloat16};
     for (const std::string& name : precisions_) scope.precisions.push_back(precision_named(name));
     return scope;

@@ -129,7 +129,7 @@ class Warm final : public Command {
     if (check_ && rebuild_) throw ArgumentError("--check compiles nothing, so it cannot go with --rebuild");
     if (check_) options_.mode = WarmMode::check;
     if (rebuild_) options_.mode = WarmMode::rebuild;
-    for (const std::string& name : dtypes_) options_.dtypes.push_back(dtype_named(name));
+    for (const std::string& name : dtypes_) options_.dtypes.push_back(activation_named(name));
     for (const std::string& name : precisions_) options_.precisions.push_back(precision_named(name));
     options_.progress = [](int done, int total) { show_progress("variants", done, total); };
 

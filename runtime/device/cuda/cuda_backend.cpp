@@ -40,6 +40,7 @@ class CudaBackend final : public Backend {
         scratch_(context_) {}
 
   [[nodiscard]] std::string name() const override { return "cuda:" + std::to_string(ordinal_); }
+  [[nodiscard]] int cuda_ordinal() const override { return ordinal_; }
 
   [[nodiscard]] std::string model() const override {
     std::array<char, 256> name{};

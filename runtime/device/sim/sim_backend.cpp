@@ -1,5 +1,7 @@
 #include "runtime/device/sim/sim_backend.hpp"
 
+#include <algorithm>
+#include <bit>
 #include <charconv>
 #include <cstring>
 #include <mutex>
@@ -11,6 +13,7 @@
 #include "runtime/device/scratch_slots.hpp"
 #include "runtime/device/sim/machine.hpp"
 #include "runtime/device/synchronous_backend.hpp"
+#include "runtime/ops/tensor_checks.hpp"
 #include "runtime/variant_table.hpp"
 
 namespace rudajit {
@@ -62,6 +65,35 @@ void quarantine(const Buffer& freed, const Machine& /*locked*/) {
   held[next++ % held.size()] = freed;
 }
 
+/// Host arrays as the simulator's memory. Regions may not meet, so arrays that overlap become one.
+class Loan {
+ public:
+  explicit Loan(std::span<const TensorView* const> arrays) {
+    std::vector<AddressRange> ranges;
+    for (const TensorView* array : arrays) {
+      if (!is_empty(*array)) ranges.push_back(range_of(*array));
+    }
+    std::erase_if(ranges, [&](AddressRange range) { return machine_.memory.find(range.first, 1) != nullptr; });
+    std::ranges::sort(ranges, {}, &AddressRange::first);
+    for (auto next = ranges.begin(); next != ranges.end();) {
+      AddressRange whole = *next;
+      for (++next; next != ranges.end() && next->first < whole.end; ++next) whole.end = std::max(whole.end, next->end);
+      regions_.push_back(std::bit_cast<const void*>(whole.first));
+      machine_.memory.add(regions_.back(), whole.end - whole.first);
+    }
+  }
+  Loan(const Loan&) = delete;
+  Loan& operator=(const Loan&) = delete;
+  ~Loan() {
+    for (const void* region : regions_) machine_.memory.remove(region);
+    machine_.memory.synchronize();
+  }
+
+ private:
+  Machine machine_;
+  std::vector<const void*> regions_;
+};
+
 class SimBackend final : public SynchronousBackend {
  public:
   explicit SimBackend(const Target& target) : target_(target) {}
@@ -83,6 +115,10 @@ class SimBackend final : public SynchronousBackend {
               machine.memory.synchronize();
               if (bytes <= most_quarantined_bytes) quarantine(whole, machine);
             }};
+  }
+
+  std::shared_ptr<void> borrow(std::span<const TensorView* const> arrays) override {
+    return std::make_shared<Loan>(arrays);
   }
 
   void upload(void* to, std::span<const std::byte> from, Stream stream) override {

@@ -8,7 +8,9 @@
 #include <string>
 #include <string_view>
 
-namespace rudajit {
+#include "rudajit/tensor.hpp"
+
+namespace RUDAJIT_API rudajit {
 
 class Backend;
 
@@ -34,8 +36,13 @@ class Device {
   /// The hardware's own name, such as "NVIDIA H100 80GB HBM3".
   [[nodiscard]] std::string model() const;
   [[nodiscard]] std::string target() const;
+  /// The N of cuda:N, or -1 for a device that works in the host's memory.
+  [[nodiscard]] int cuda_ordinal() const;
 
   [[nodiscard]] Buffer allocate(std::size_t bytes) const;
+  /// The simulator reports every access outside its own memory. This lets it use the host's arrays, and keeps it for
+  /// this thread, while the result lives. Other devices need no such thing, and return null.
+  [[nodiscard]] std::shared_ptr<void> borrow(std::span<const TensorView* const> arrays) const;
   /// Both copies are ordered on the stream, and finished on return.
   void upload(void* to, std::span<const std::byte> from, Stream stream = {}) const;
   void download(std::span<std::byte> to, const void* from, Stream stream = {}) const;
@@ -59,4 +66,4 @@ class Device {
 int cpu_threads();
 void set_cpu_threads(int count);
 
-}  // namespace rudajit
+}  // namespace RUDAJIT_API rudajit

@@ -4,7 +4,9 @@
 #include <string>
 #include <vector>
 
-namespace rudajit {
+#include "rudajit/export.h"
+
+namespace RUDAJIT_API rudajit {
 
 /// A compiler, the driver or a cache. None is needed for everything.
 struct Finding {
@@ -26,4 +28,4 @@ struct DoctorReport {
 /// Opens both compilers and the driver, and compiles nothing.
 DoctorReport doctor();
 
-}  // namespace rudajit
+}  // namespace RUDAJIT_API rudajit

@@ -7,7 +7,9 @@
 #include <span>
 #include <string_view>
 
-namespace rudajit {
+#include "rudajit/export.h"
+
+namespace RUDAJIT_API rudajit {
 
 /// One row of the format table. A format is always valid, and cheap to copy.
 class Format {
@@ -35,4 +37,4 @@ class Format {
   int index_;
 };
 
-}  // namespace rudajit
+}  // namespace RUDAJIT_API rudajit

@@ -18,7 +18,7 @@
 #include "rudajit/format.hpp"
 #include "rudajit/weight.hpp"
 
-namespace rudajit {
+namespace RUDAJIT_API rudajit {
 
 /// A number is widened to the 64-bit type of its kind.
 struct MetadataValue {
@@ -64,4 +64,4 @@ class GgufModel {
 /// Reads the headers and no weights. Any shard opens the whole set. Throws Error, naming the file and the cause.
 GgufModel open_gguf(const std::filesystem::path& path, Device device = Device::open("cpu"));
 
-}  // namespace rudajit
+}  // namespace RUDAJIT_API rudajit

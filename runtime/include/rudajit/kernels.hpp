@@ -12,7 +12,7 @@
 #include "rudajit/format.hpp"
 #include "rudajit/operations.hpp"
 
-namespace rudajit {
+namespace RUDAJIT_API rudajit {
 
 struct ParameterInfo {
   std::string name;
@@ -92,4 +92,4 @@ Stats stats();
 /// Takes the place of RUDAJIT_CACHE_DIR for all later misses.
 void set_cache_dir(const std::string& path);
 
-}  // namespace rudajit
+}  // namespace RUDAJIT_API rudajit

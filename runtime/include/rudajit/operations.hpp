@@ -10,7 +10,7 @@
 #include "rudajit/tensor.hpp"
 #include "rudajit/weight.hpp"
 
-namespace rudajit {
+namespace RUDAJIT_API rudajit {
 
 enum class Precision : std::uint8_t {
   exact,  ///< activations as given, f32 sums
@@ -41,4 +41,4 @@ void matmul(const TensorView& x, const Weight& w, const TensorView& out, const M
 /// Writes w's values to out, which has w's shape.
 void dequantize(const Weight& w, const TensorView& out, Stream stream = {});
 
-}  // namespace rudajit
+}  // namespace RUDAJIT_API rudajit

@@ -10,7 +10,7 @@
 
 #include "rudajit/operations.hpp"
 
-namespace rudajit {
+namespace RUDAJIT_API rudajit {
 
 struct NamedPlan {
   PlanChoices choices{};
@@ -29,4 +29,4 @@ void keep_plan(const Weight& w, std::int64_t rows, DType dtype, Precision precis
 /// The one of matmul_plans() that such a call takes now.
 NamedPlan current_plan(const Weight& w, std::int64_t rows, DType dtype, Precision precision);
 
-}  // namespace rudajit
+}  // namespace RUDAJIT_API rudajit

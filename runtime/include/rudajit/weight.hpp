@@ -10,13 +10,15 @@
 #include "rudajit/device.hpp"
 #include "rudajit/format.hpp"
 
-namespace rudajit {
+namespace RUDAJIT_API rudajit {
 
 struct PackedWeight;
 
 /// Immutable. Copies share the packed memory.
 class Weight {
  public:
+  static constexpr int max_rank = 8;
+
   /// Packs a copy of `blocks`: host memory, laid out as in the file. Shape is in NumPy's order.
   Weight(std::span<const std::byte> blocks, Format format, std::span<const std::int64_t> shape, bool big_endian,
          Device device);
@@ -33,4 +35,4 @@ class Weight {
   std::shared_ptr<const PackedWeight> packed_;
 };
 
-}  // namespace rudajit
+}  // namespace RUDAJIT_API rudajit
