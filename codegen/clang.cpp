@@ -25,7 +25,7 @@ constexpr std::string_view simulator_options =
     "-O1 -fno-unroll-loops -femulated-tls -debug-info-kind=line-tables-only -fno-strict-float-cast-overflow "
     "-fsanitize=integer-divide-by-zero -Wno-pass-failed ";
 
-std::string_view level_options(CpuLevel level) {
+std::string level_options(CpuLevel level) {
   switch (level) {
     case CpuLevel::x86_64:
       return "-triple x86_64-unknown-linux-gnu -target-cpu x86-64 -tune-cpu generic";
@@ -38,6 +38,8 @@ std::string_view level_options(CpuLevel level) {
       return "-triple x86_64-unknown-linux-gnu -target-cpu x86-64-v4 -tune-cpu generic -mprefer-vector-width=512 "
              "-target-feature +avx512vnni -target-feature +avx512vbmi -target-feature +avx512vbmi2 "
              "-target-feature +gfni -target-feature +prfchw";
+    case CpuLevel::x86_64_v4_bf16:
+      return level_options(CpuLevel::x86_64_v4_vnni) + " -target-feature +avx512bf16";
     case CpuLevel::armv8_a:
       return "-triple aarch64-unknown-linux-gnu -target-feature +v8a -target-feature +neon";
     case CpuLevel::armv8_2_a:

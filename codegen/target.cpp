@@ -14,8 +14,8 @@ namespace rudajit {
 namespace {
 
 /// In the order of CpuLevel.
-constexpr std::array<std::string_view, 6> cpu_names{"x86-64",         "x86-64-v3", "x86-64-v4",
-                                                    "x86-64-v4-vnni", "armv8-a",   "armv8.2-a"};
+constexpr std::array<std::string_view, 7> cpu_names{"x86-64",         "x86-64-v3", "x86-64-v4", "x86-64-v4-vnni",
+                                                    "x86-64-v4-bf16", "armv8-a",   "armv8.2-a"};
 
 struct Gpu {
   int sm;
@@ -73,6 +73,8 @@ bool cpu_runs(CpuLevel level) {
       return __builtin_cpu_supports("x86-64-v4") && __builtin_cpu_supports("avx512vnni") &&
              __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vbmi2") &&
              __builtin_cpu_supports("gfni");
+    case CpuLevel::x86_64_v4_bf16:
+      return cpu_runs(CpuLevel::x86_64_v4_vnni) && __builtin_cpu_supports("avx512bf16");
 #else
     case CpuLevel::armv8_a:
       return true;
@@ -100,6 +102,10 @@ Target Target::native_cpu() {
   for (std::size_t level = 0; level < cpu_names.size(); ++level) {
     if (cpu_runs(static_cast<CpuLevel>(level))) best.cpu = static_cast<CpuLevel>(level);
   }
+#ifdef __x86_64__
+  // Intel's bf16 dot product has half the rate of its f32 multiply-adds.
+  if (best.cpu == CpuLevel::x86_64_v4_bf16 && !__builtin_cpu_is("amd")) best.cpu = CpuLevel::x86_64_v4_vnni;
+#endif
   return best;
 }
 

@@ -12,7 +12,8 @@ enum class CpuLevel : std::uint8_t {
   x86_64,          ///< "x86-64": the portable path
   x86_64_v3,       ///< "x86-64-v3": AVX2, FMA, F16C
   x86_64_v4,       ///< "x86-64-v4": AVX-512 F, BW, DQ, VL
-  x86_64_v4_vnni,  ///< "x86-64-v4-vnni": also VNNI, VBMI, VBMI2 and GFNI (Ice Lake, Zen 4)
+  x86_64_v4_vnni,  ///< "x86-64-v4-vnni": also VNNI, VBMI, VBMI2 and GFNI (Ice Lake)
+  x86_64_v4_bf16,  ///< "x86-64-v4-bf16": also the bf16 dot product (Zen 4)
   armv8_a,         ///< "armv8-a"
   armv8_2_a,       ///< "armv8.2-a": with dot products and f16
 };

@@ -103,7 +103,8 @@ TEST_CASE("a cubin disassembles") {
 
 TEST_SUITE("host compiler") {
   TEST_CASE("Clang makes objects for every CPU level") {
-    for (const std::string name : {"x86-64", "x86-64-v3", "x86-64-v4", "x86-64-v4-vnni", "armv8-a", "armv8.2-a"}) {
+    for (const std::string name :
+         {"x86-64", "x86-64-v3", "x86-64-v4", "x86-64-v4-vnni", "x86-64-v4-bf16", "armv8-a", "armv8.2-a"}) {
       CAPTURE(name);
       const Compiled object = compile(ramp_variant(Target::named(name), 77));
       CHECK(machine_of(object.code) == (name.starts_with("arm") ? EM_AARCH64 : EM_X86_64));

@@ -42,8 +42,8 @@ std::string key_of(const Variant& variant, std::string_view edited = "", int cud
 }  // namespace
 
 TEST_CASE("a target's name gives the target") {
-  for (const std::string name : {"x86-64", "x86-64-v3", "x86-64-v4", "x86-64-v4-vnni", "armv8-a", "armv8.2-a", "sm_75",
-                                 "sm_90", "sm_90a", "sm_121", "sim:sm_80"}) {
+  for (const std::string name : {"x86-64", "x86-64-v3", "x86-64-v4", "x86-64-v4-vnni", "x86-64-v4-bf16", "armv8-a",
+                                 "armv8.2-a", "sm_75", "sm_90", "sm_90a", "sm_121", "sim:sm_80"}) {
     CHECK(Target::named(name).name() == name);
   }
   CHECK(Target::named("sm_90a") == Target{.sm = 90, .arch_specific = true});

@@ -14,7 +14,7 @@ constexpr i64 tasks_per_thread = 8;
 }  // namespace
 
 int vector_bytes_of(const Target& target) {
-  if (target.cpu == CpuLevel::x86_64_v4 || target.cpu == CpuLevel::x86_64_v4_vnni) return 64;
+  if (target.cpu >= CpuLevel::x86_64_v4 && target.cpu <= CpuLevel::x86_64_v4_bf16) return 64;
   return target.cpu == CpuLevel::x86_64_v3 ? 32 : 16;
 }
 

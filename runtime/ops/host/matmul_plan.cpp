@@ -49,7 +49,9 @@ MatmulKernels plan_kernels(const MatmulProblem& problem, const MatmulChoices& ch
   const Target& target = problem.target;
   const Layout& layout = layout_of(problem.extent.format);
   const int format = problem.extent.format.index();
-  const ByteScheme bytes(layout, level_ranges[format], target.cpu == CpuLevel::x86_64_v4_vnni, !choices.direct());
+  const ByteScheme bytes(layout, level_ranges[format],
+                         target.cpu == CpuLevel::x86_64_v4_vnni || target.cpu == CpuLevel::x86_64_v4_bf16,
+                         !choices.direct());
   const Record record = multiplies_bytes(problem) ? bytes.record : wide_record(problem, choices);
   const int rounded = record.rounded ? 1 : 0;
   return {.prepare = {templates().prepare, target, {rounded, record.group}},

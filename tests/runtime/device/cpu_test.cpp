@@ -94,7 +94,8 @@ TEST_CASE("large buffers start on a huge page, and absurd ones are an error") {
 
 TEST_SUITE("host compiler") {
   TEST_CASE("the CPU opens at every level that it runs, and refuses the others") {
-    for (const std::string name : {"x86-64", "x86-64-v3", "x86-64-v4", "x86-64-v4-vnni", "armv8-a", "armv8.2-a"}) {
+    for (const std::string name :
+         {"x86-64", "x86-64-v3", "x86-64-v4", "x86-64-v4-vnni", "x86-64-v4-bf16", "armv8-a", "armv8.2-a"}) {
       CAPTURE(name);
       const Target target = Target::named(name);
       if (cpu_runs(target.cpu)) {
