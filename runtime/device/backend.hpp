@@ -10,6 +10,7 @@
 #include <string>
 
 #include "codegen/variant.hpp"
+#include "common/status.hpp"
 #include "rudajit/device.hpp"
 
 namespace rudajit {
@@ -56,6 +57,12 @@ class Backend {
   /// Memory for the launches of one call, aligned to 256 bytes, with no set contents. Use Scratch.
   virtual void* take_scratch(std::size_t bytes, Stream stream) = 0;
   virtual void return_scratch(void* memory, Stream stream) noexcept = 0;
+
+  /// The word that kernels on this stream set for a bad index; null where calls finish before they return. Use
+  /// StatusWord.
+  virtual Status stream_status(Stream /*stream*/) { return {}; }
+  /// Whether that word was set. Clears it.
+  virtual bool take_stream_status(Stream /*stream*/) { return false; }
 
   /// Compiles and loads the variant on first need. `arguments` is the kernel's Arguments struct.
   virtual void launch(const Launch& launch, const void* arguments, Stream stream) = 0;

@@ -76,7 +76,14 @@ void Device::download(std::span<std::byte> to, const void* from, Stream stream) 
 }
 
 std::shared_ptr<const Stream> Device::create_stream() const { return backend_->create_stream(); }
-void Device::synchronize(Stream stream) const { backend_->synchronize(stream); }
+
+void Device::synchronize(Stream stream) const {
+  backend_->synchronize(stream);
+  if (backend_->take_stream_status(stream)) {
+    throw IndexError("a call on this stream, or in a graph on " + name() + ", met an index out of range");
+  }
+}
+
 double Device::time(const std::function<void(Stream)>& work) const { return backend_->time(work); }
 
 }  // namespace rudajit

@@ -4,8 +4,9 @@
 
 #include "rudajit/error.hpp"
 #include "rudajit/operations.hpp"
-#include "runtime/ops/gguf_kernels.hpp"
-#include "runtime/ops/tensor_checks.hpp"
+#include "runtime/device/status_word.hpp"
+#include "runtime/ops/gguf_checks.hpp"
+#include "runtime/ops/row_runs.hpp"
 #include "runtime/tuning/lookup.hpp"
 
 namespace rudajit {
@@ -35,84 +36,96 @@ void check_matmul(const TensorView& x, const PackedWeight& weight, const TensorV
     throw ArgumentError(
         fmt::format("w has shape [{}]; it must be [N, K], with K above 0", fmt::join(weight.shape, ", ")));
   }
-  check_input("x", x, weight.device);
-  check_activation("x", x);
-  check_output("out", out, weight.device);
-  auto expected = x.shape;
-  expected[x.rank - 1] = weight.extent.width;
-  check_shape("x", x, std::span(expected).first(x.rank));
-  expected[x.rank - 1] = weight.extent.rows;
-  check_shape("out", out, std::span(expected).first(x.rank));
-  if (out.dtype != x.dtype) {
-    throw TypeError(fmt::format("out is {}; it must be x's type, {}", name_of(out.dtype), name_of(x.dtype)));
-  }
+  check_x_and_out(x, out, weight);
+  check_rows("out", out, leading_shape(x), weight.extent.rows);
   check_apart("x", x, out);
   check_bias(options, weight, out);
 }
 
-struct Axis {
-  i64 size = 1;
-  i64 x_stride = 0;
-  i64 out_stride = 0;
-};
-
-/// The leading axes, merged wherever both tensors allow. The longest comes first: it gives a launch its rows.
-struct RowAxes {
-  RowAxes(const TensorView& x, const TensorView& out) {
-    for (int axis = x.rank - 2; axis >= 0; --axis) {
-      const Axis next{x.shape[axis], x.strides[axis], out.strides[axis]};
-      Axis& last = axes[count - 1];
-      if (next.size == 1) continue;
-      if (last.size == 1) {
-        last = next;
-      } else if (next.x_stride == last.size * last.x_stride && next.out_stride == last.size * last.out_stride) {
-        last.size *= next.size;
-      } else {
-        axes[count++] = next;
-      }
-    }
-    std::swap(axes[0], *std::ranges::max_element(std::span(axes).first(count), {}, &Axis::size));
+void check_selected(const TensorView& x, const PackedWeight& weight, const TensorView& indices, const TensorView& out) {
+  if (weight.shape.size() != 3 || weight.extent.count == 0 || weight.extent.width == 0) {
+    throw ArgumentError(
+        fmt::format("w has shape [{}]; it must be [E, N, K], with E and K above 0", fmt::join(weight.shape, ", ")));
   }
+  check_x_and_out(x, out, weight);
+  check_indices(indices, out, weight);
+  if (indices.rank != 2 || indices.shape[1] > max_selected_rows) {
+    throw ArgumentError(fmt::format("indices has shape [{}]; it must be [T, S], with S up to {}",
+                                    fmt::join(shape_of(indices), ", "), max_selected_rows));
+  }
+  if (x.rank != 3 || x.shape[0] != indices.shape[0] || (x.shape[1] == 0 && indices.shape[1] != 0)) {
+    throw ArgumentError(fmt::format("x has shape [{}]; it must be [{}, I, {}], with I above 0",
+                                    fmt::join(shape_of(x), ", "), indices.shape[0], weight.extent.width));
+  }
+  check_rows("out", out, shape_of(indices), weight.extent.rows);
+  check_apart("x", x, out);
+}
 
-  std::array<Axis, TensorView::max_rank> axes{};
-  int count = 1;
-};
+Matrix bias_of(const MatmulOptions& options) {
+  if (const auto* view = std::get_if<TensorView>(&options.bias)) return matrix_of(*view, 0, 0);
+  const auto* weight = std::get_if<Weight>(&options.bias);
+  return {weight == nullptr ? nullptr : weight->packed().values.get(), 0, 1, Element::float32};
+}
+
+/// A tensor that broadcasts to three axes, from position `first` of the first on.
+Stack stack_of(const TensorView& view, i64 first) {
+  const i64 stride = stride_from_end(view, 3);
+  return {{static_cast<u8*>(view.data) + first * stride * size_of(view.dtype), stride_from_end(view, 2),
+           stride_from_end(view, 1), static_cast<Element>(view.dtype)},
+          stride};
+}
 
 }  // namespace
 
 void matmul(const TensorView& x, const Weight& w, const TensorView& out, const MatmulOptions& options) {
   const PackedWeight& weight = w.packed();
   check_matmul(x, weight, out, options);
+  Epilogue epilogue{check_epilogue(options.epilogue, options.operands, out, weight.device)};
   if (is_empty(out)) return;
+
   Backend& backend = weight.device.backend();
-  const GgufKernels& kernels = gguf_kernels(backend.target());
+  std::array<RowRuns::Member, RowRuns::most_tensors> tensors{{{&out}, {&x}}};
+  for (int i = 0; i < epilogue.kind.operands; ++i) tensors[2 + i] = {&options.operands[i]};
+  const RowRuns runs{std::span(tensors).first(2 + epilogue.kind.operands)};
+  runs.for_each(1, max_matmul_rows, [&](const RowRuns::Run& run) {
+    for (int i = 0; i < epilogue.kind.operands; ++i) epilogue.operands.stacks[i] = run.stack(2 + i);
+    const tuning::Case tuned_for = tuning::Case::of(weight.extent, run.rows, x.dtype, options.precision);
+    gguf_kernels(backend.target())
+        .matmul({weight, run.rows, run.stack(1).first, run.stack(0).first, bias_of(options), options.precision,
+                 options.stream, tuning::choose_plan(backend, tuned_for, options.plan),
+                 epilogue.kind.expression != 0 ? &epilogue : nullptr});
+  });
+}
 
-  const auto* packed_bias = std::get_if<Weight>(&options.bias);
-  const Scratch bias_values(backend, packed_bias != nullptr ? weight.extent.rows * sizeof(float) : 0, options.stream);
-  Matrix bias{bias_values.data(), 0, 1, Element::float32};
-  if (packed_bias != nullptr) kernels.dequantize(packed_bias->packed(), 0, bias, options.stream);
-  if (const auto* view = std::get_if<TensorView>(&options.bias)) bias = matrix_of(*view, 0, 0);
+void matmul_selected(const TensorView& x, const Weight& w, const TensorView& indices, const TensorView& out,
+                     const SelectedOptions& options) {
+  const PackedWeight& weight = w.packed();
+  check_selected(x, weight, indices, out);
+  Epilogue epilogue{check_epilogue(options.epilogue, options.operands, out, weight.device)};
+  if (is_empty(out)) return;
 
-  const RowAxes leading(x, out);
-  const Axis& rows = leading.axes[0];
-  i64 batches = 1;
-  for (int axis = 1; axis < leading.count; ++axis) batches *= leading.axes[axis].size;
-  for (i64 batch = 0; batch < batches; ++batch) {
-    i64 x_offset = 0;
-    i64 out_offset = 0;
-    i64 rest = batch;
-    for (int axis = 1; axis < leading.count; rest /= leading.axes[axis++].size) {
-      x_offset += rest % leading.axes[axis].size * leading.axes[axis].x_stride;
-      out_offset += rest % leading.axes[axis].size * leading.axes[axis].out_stride;
-    }
-    for (i64 first = 0; first < rows.size; first += max_matmul_rows) {
-      const i64 count = std::min(max_matmul_rows, rows.size - first);
-      const tuning::Case tuned_for = tuning::Case::of(weight.extent, count, x.dtype, options.precision);
-      kernels.matmul({weight, count, matrix_of(x, x_offset + first * rows.x_stride, rows.x_stride),
-                      matrix_of(out, out_offset + first * rows.out_stride, rows.out_stride), bias, options.precision,
-                      options.stream, tuning::choose_plan(backend, tuned_for, options.plan)});
-    }
+  Backend& backend = weight.device.backend();
+  const StatusWord word(backend, options.status, options.stream);
+  const i64 tokens = indices.shape[0];
+  const i64 slots = indices.shape[1];
+  for (i64 first = 0, most = max_selected_rows / slots; first < tokens; first += most) {
+    for (int i = 0; i < epilogue.kind.operands; ++i) epilogue.operands.stacks[i] = stack_of(options.operands[i], first);
+    gguf_kernels(backend.target())
+        .matmul_selected(
+            {.weight = weight,
+             .tokens = static_cast<int>(std::min(most, tokens - first)),
+             .slots = static_cast<int>(slots),
+             .inputs = static_cast<int>(std::min<i64>(x.shape[1], slots)),
+             .x = stack_of(x, first),
+             .indices = {static_cast<const u8*>(indices.data) + first * indices.strides[0] * size_of(indices.dtype),
+                         indices.strides[0], indices.strides[1], indices.dtype == DType::int64},
+             .out = stack_of(out, first),
+             .precision = options.precision,
+             .status = word.status(),
+             .stream = options.stream,
+             .epilogue = epilogue.kind.expression != 0 ? &epilogue : nullptr});
   }
+  word.check([&] { return describe_bad_index(indices, weight.extent.count); });
 }
 
 }  // namespace rudajit

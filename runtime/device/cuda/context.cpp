@@ -38,6 +38,13 @@ Buffer Context::allocate(std::size_t bytes) const {
       [context = *this](std::byte* memory) { context.clean_up([&] { context.driver->free(address_of(memory)); }); }};
 }
 
+void* Context::allocate_mapped(std::size_t bytes) const {
+  const RelaxedCapture relaxed(*driver);
+  void* memory = nullptr;
+  driver->allocate_on_host(&memory, bytes, CU_MEMHOSTALLOC_DEVICEMAP);
+  return memory;
+}
+
 void Context::clean_up(const std::function<void()>& release) const noexcept {
   try {
     const CurrentContext current(*this);

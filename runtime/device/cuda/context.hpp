@@ -14,6 +14,8 @@ struct Context {
 
   /// Allocating and freeing are allowed while a graph is being captured, on this thread or another.
   [[nodiscard]] Buffer allocate(std::size_t bytes) const;
+  /// Host memory that kernels reach at the same address, until the process ends. The context must be current.
+  [[nodiscard]] void* allocate_mapped(std::size_t bytes) const;
 
   /// For destructors, which have nobody to tell of a failure and may run after the driver has shut down.
   void clean_up(const std::function<void()>& release) const noexcept;

@@ -7,6 +7,7 @@
 #include "runtime/device/cuda/context.hpp"
 #include "runtime/device/cuda/graph.hpp"
 #include "runtime/device/cuda/scratch_pool.hpp"
+#include "runtime/device/cuda/stream_statuses.hpp"
 #include "runtime/device/launch_limits.hpp"
 
 namespace rudajit {
@@ -37,7 +38,8 @@ class CudaBackend final : public Backend {
         target_(driver.target_of(device_)),
         capacity_{.processors = driver.attribute(device_, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)},
         context_(primary_context(driver, device_)),
-        scratch_(context_) {}
+        scratch_(context_),
+        statuses_(context_) {}
 
   [[nodiscard]] std::string name() const override { return "cuda:" + std::to_string(ordinal_); }
   [[nodiscard]] int cuda_ordinal() const override { return ordinal_; }
@@ -100,6 +102,16 @@ class CudaBackend final : public Backend {
   }
 
   void return_scratch(void* memory, Stream /*stream*/) noexcept override { scratch_.give_back(memory); }
+
+  Status stream_status(Stream stream) override {
+    const CurrentContext current(context_);
+    return statuses_.of(handle_of(stream));
+  }
+
+  bool take_stream_status(Stream stream) override {
+    const CurrentContext current(context_);
+    return statuses_.take(handle_of(stream));
+  }
 
   void launch(const Launch& launch, const void* arguments, Stream stream) override {
     const CurrentContext current(context_);
@@ -170,6 +182,7 @@ class CudaBackend final : public Backend {
   Capacity capacity_;
   Context context_;
   ScratchPool scratch_;
+  StreamStatuses statuses_;
   VariantTable<LoadedFunction> functions_;
 };
 

@@ -78,6 +78,7 @@ class Driver {
   RUDAJIT_DRIVER(pop_context, cuCtxPopCurrent, 4000);
 
   RUDAJIT_DRIVER(allocate, cuMemAlloc, 3020);
+  RUDAJIT_DRIVER(allocate_on_host, cuMemHostAlloc, 2020);
   RUDAJIT_DRIVER(free, cuMemFree, 3020);
   RUDAJIT_DRIVER(copy_to_device, cuMemcpyHtoDAsync, 3020);
   RUDAJIT_DRIVER(copy_to_host, cuMemcpyDtoHAsync, 3020);

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "rudajit/error.hpp"
 #include "runtime/format_layout.hpp"
 #include "runtime/ops/cuda/matmul_plan.hpp"
 #include "runtime/ops/cuda/templates.hpp"
@@ -7,9 +8,6 @@
 namespace rudajit {
 namespace cuda {
 namespace {
-
-/// File blocks go to the device in pieces of about this size, so that packing never holds a tensor twice.
-constexpr i64 staging_bytes = i64{32} << 20;
 
 Launch per_step(const Variant& variant, const PackedMatrix& matrix, int shared_bytes) {
   return {.variant = variant,
@@ -73,7 +71,7 @@ class CudaGgufKernels final : public GgufKernels {
     Backend& backend = weight.device.backend();
     const WeightExtent& extent = weight.extent;
     const i64 row_bytes = extent.file_row_bytes();
-    const i64 piece_rows = std::min(extent.rows, round_up(divide_up(staging_bytes, row_bytes), tile_rows));
+    const i64 piece_rows = extent.staging_rows();
     const auto stream = backend.create_stream();
     const Buffer staging = backend.allocate(piece_rows * row_bytes);
     const Variant variant = pack_variant(extent.format, big_endian, backend.target());
@@ -109,6 +107,21 @@ class CudaGgufKernels final : public GgufKernels {
     const MatmulOperands operands{matrix_in(call.weight, 0), call.x, call.out, call.bias, static_cast<int>(call.rows)};
     (choices.tiles == 0 ? run_stream : run_tiles)(backend, problem, choices, operands, call.stream);
   }
+
+  void unpack(const PackedWeight& /*weight*/, std::byte* /*blocks*/, Stream /*stream*/) const override {
+    throw Error("unpack is not written yet");
+  }
+  void matmul_selected(const SelectedCall& /*call*/) const override { throw Error("not written yet"); }
+  void gather(const GatherCall& /*call*/) const override { throw Error("not written yet"); }
+  void elementwise(const ElementwiseCall& /*call*/) const override { throw Error("not written yet"); }
+  void add_unpack_variants(const WeightExtent& /*extent*/, bool /*big_endian*/, const Target& /*target*/,
+                           std::vector<Variant>& /*variants*/) const override {}
+  void add_selected_variants(const WeightExtent& /*extent*/, DType /*dtype*/, Precision /*precision*/,
+                             const Target& /*target*/, std::vector<Variant>& /*variants*/) const override {}
+  void add_gather_variants(const WeightExtent& /*extent*/, DType /*dtype*/, const Target& /*target*/,
+                           std::vector<Variant>& /*variants*/) const override {}
+  void add_elementwise_variants(DType /*dtype*/, const Target& /*target*/,
+                                std::vector<Variant>& /*variants*/) const override {}
 
   void add_pack_variants(const WeightExtent& extent, bool big_endian, const Target& target,
                          std::vector<Variant>& variants) const override {

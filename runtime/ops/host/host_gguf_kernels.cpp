@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "rudajit/error.hpp"
 #include "runtime/ops/gguf_kernels.hpp"
 #include "runtime/ops/host/geometry.hpp"
 #include "runtime/ops/host/matmul_plan.hpp"
@@ -64,6 +65,21 @@ class HostGgufKernels final : public GgufKernels {
   }
 
   void matmul(const MatmulCall& call) const override { run_matmul(call); }
+
+  void unpack(const PackedWeight& /*weight*/, std::byte* /*blocks*/, Stream /*stream*/) const override {
+    throw Error("unpack is not written yet");
+  }
+  void matmul_selected(const SelectedCall& /*call*/) const override { throw Error("not written yet"); }
+  void gather(const GatherCall& /*call*/) const override { throw Error("not written yet"); }
+  void elementwise(const ElementwiseCall& /*call*/) const override { throw Error("not written yet"); }
+  void add_unpack_variants(const WeightExtent& /*extent*/, bool /*big_endian*/, const Target& /*target*/,
+                           std::vector<Variant>& /*variants*/) const override {}
+  void add_selected_variants(const WeightExtent& /*extent*/, DType /*dtype*/, Precision /*precision*/,
+                             const Target& /*target*/, std::vector<Variant>& /*variants*/) const override {}
+  void add_gather_variants(const WeightExtent& /*extent*/, DType /*dtype*/, const Target& /*target*/,
+                           std::vector<Variant>& /*variants*/) const override {}
+  void add_elementwise_variants(DType /*dtype*/, const Target& /*target*/,
+                                std::vector<Variant>& /*variants*/) const override {}
 
   void add_pack_variants(const WeightExtent& extent, bool big_endian, const Target& target,
                          std::vector<Variant>& variants) const override {

@@ -10,6 +10,7 @@ struct q8_1 {
       .gguf_id = 9, .values = 32, .bytes = 36, .family = Family::affine, .code_bits = 8, .zero = 128};
 
   static RJ_FN constexpr auto scale(int /*span*/) { return word_at(0); }
+  static RJ_FN constexpr auto value_sum() { return word_at(2); }
   static RJ_FN constexpr auto code(int j) { return SignedByte{4 + j}; }
 };
 

@@ -16,6 +16,8 @@ struct q8_k {
 
   static RJ_FN constexpr auto scale(int /*span*/) { return dword_at(0); }
   static RJ_FN constexpr auto code(int j) { return SignedByte{4 + j}; }
+  static constexpr int sum_span = 16;
+  static RJ_FN constexpr auto level_sum(int i) { return word_at(260 + 2 * i); }
 };
 
 }  // namespace rudajit::formats

@@ -47,6 +47,7 @@ StandIn state;
 std::array<CUctx_st, 2> primary_contexts;
 std::deque<CUfunc_st> functions;
 std::deque<std::string> kernels;
+std::deque<std::vector<std::byte>> host_memory;
 std::deque<CUuserObject_st> user_objects;
 CUlib_st library;
 CUevent_st event;
@@ -200,6 +201,10 @@ void define_devices_and_contexts() {
 
 void define_memory_and_streams() {
   DEFINE(cuMemAlloc, 3020, current, a_context, [](auto... all) { return allocate(all...); });
+  DEFINE(cuMemHostAlloc, 2020, current, a_context, [](void** memory, std::size_t bytes, unsigned) {
+    if (unsafe_now()) return spoil_capture();
+    return answer(memory, host_memory.emplace_back(bytes, std::byte{0xff}).data());
+  });
   DEFINE(cuMemFree, 3020, current, a_context, [](CUdeviceptr address) {
     if (unsafe_now()) return spoil_capture();
     return state.memory.erase(address) == 1 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
