@@ -3,6 +3,7 @@ project(rudajit VERSION 0.1.0 LANGUAGES C CXX)
 
 option(RUDAJIT_WERROR "Treat compiler warnings as errors" OFF)
 option(RUDAJIT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(RUDAJIT_PYTHON "Build the Python package, for Python_EXECUTABLE, which must have nanobind" OFF)
 set(RUDAJIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -84,6 +85,10 @@ if(RUDAJIT_SANITIZE)
 endif()
 
 add_subdirectory(tools)
+if(RUDAJIT_PYTHON)
+  add_subdirectory(bindings/python)
+endif()
+include(cmake/install.cmake)
 if(RUDAJIT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -3,7 +3,11 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
+#include <array>
+#include <mutex>
+
 #include "codegen/environment.hpp"
+#include "rudajit/log.hpp"
 #include "runtime/fork_guard.hpp"
 
 namespace rudajit {
@@ -24,16 +28,42 @@ spdlog::logger* make_logger() {
   return logger;
 }
 
-void log(spdlog::level::level_enum level, std::string_view message) {
+struct Destination {
+  std::mutex mutex;
+  LogSink sink;
+  LogLevel least = LogLevel::warning;
+};
+
+/// Never destroyed: another thread may log while the process exits.
+Destination& destination() {
+  static auto& only = *new Destination;
+  return only;
+}
+
+void log(LogLevel level, std::string_view message) {
   const ForkGuard guard;
+  Destination& to = destination();
+  const std::scoped_lock lock(to.mutex);
+  if (to.sink) {
+    if (level >= to.least) to.sink(level, message);
+    return;
+  }
   static spdlog::logger* const logger = make_logger();
-  logger->log(level, spdlog::string_view_t(message));
+  constexpr std::array levels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn};
+  logger->log(levels.at(static_cast<std::size_t>(level)), spdlog::string_view_t(message));
 }
 
 }  // namespace
 
-void log_debug(std::string_view message) { log(spdlog::level::debug, message); }
-void log_info(std::string_view message) { log(spdlog::level::info, message); }
-void log_warning(std::string_view message) { log(spdlog::level::warn, message); }
+void set_log_sink(LogSink sink, LogLevel least) {
+  const ForkGuard guard;
+  const std::scoped_lock lock(destination().mutex);
+  std::swap(destination().sink, sink);
+  destination().least = least;
+}
+
+void log_debug(std::string_view message) { log(LogLevel::debug, message); }
+void log_info(std::string_view message) { log(LogLevel::info, message); }
+void log_warning(std::string_view message) { log(LogLevel::warning, message); }
 
 }  // namespace rudajit

@@ -1,4 +1,4 @@
-// The library's own logger. It writes to stderr at the level of RUDAJIT_LOG, by default "warn".
+// The library's messages. rudajit/log.hpp says where they go.
 #pragma once
 
 #include <string_view>

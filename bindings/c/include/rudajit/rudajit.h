@@ -1,0 +1,7 @@
+// The whole C API.
+#pragma once
+
+#include "rudajit/c/base.h"
+#include "rudajit/c/model.h"
+#include "rudajit/c/operations.h"
+#include "rudajit/c/weight.h"
