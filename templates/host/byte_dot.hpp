@@ -1,60 +1,55 @@
 // Sums of products of bytes, four to a lane, in the best way that the target has for a range of weights.
 #pragma once
 
+#include "host/record.hpp"
 #include "host/simd.hpp"
 
 namespace rudajit::host {
 
 #ifdef __AVX512VNNI__
-inline constexpr bool has_vnni = true;
+inline constexpr ByteProduct byte_product = ByteProduct::unsigned_quads;
+#elif defined(__ARM_FEATURE_DOTPROD)
+inline constexpr ByteProduct byte_product = ByteProduct::signed_quads;
 #else
-inline constexpr bool has_vnni = false;
+inline constexpr ByteProduct byte_product = ByteProduct::pairs;
 #endif
 
-#if defined(__AVX512VNNI__) || defined(__ARM_FEATURE_DOTPROD)
-inline constexpr bool has_byte_dot = true;
-#else
-inline constexpr bool has_byte_dot = false;
-#endif
-
-/// Weights are from Least to Most, and activations from -127 to 127. Products come in runs of Run, a power of two.
-template <int Least, int Most, int Run>
+/// With pairs, products go to a run's 16-bit sums, and only `end_run` adds those to the total.
+template <bool SignedWeights>
 class ByteDot {
  public:
   RJ_FN void start(Ints first) { total_ = first; }
+  RJ_FN void start_run(Shorts first) { run_ = first; }
   [[nodiscard]] RJ_FN Ints total() const { return total_; }
 
-  /// `step` is the place in the run.
-  RJ_FN void add(Words weights, Words x, [[maybe_unused]] int step) {
+  RJ_FN void add(Words weights, Words x) {
 #ifdef __AVX512VNNI__
     total_ = __builtin_ia32_vpdpbusd512(total_, as<Bytes>(weights), as<Chars>(x));
     settle(total_);
 #elif defined(__ARM_FEATURE_DOTPROD)
     asm volatile("sdot %0.4s, %1.16b, %2.16b" : "+w"(total_) : "w"(weights), "w"(x));
 #else
-    recent_ = step % depth() == 0 ? pair_products(weights, x) : recent_ + pair_products(weights, x);
-    if ((step + 1) % depth() == 0) {
-      total_ += pair_sums(recent_);
-      settle(total_);
-    } else {
-      settle(recent_);
-    }
+    run_ = as<Shorts>(as<Vector<u16> >(run_) + as<Vector<u16> >(pair_products(weights, x)));
+    settle(run_);
 #endif
   }
 
- private:
-  /// How many pairs of products fit in 16 bits.
-  static constexpr int depth() {
-    int pairs = Run;
-    while (pairs * 2 * 127 * greater(Most, -Least) > 32767) pairs /= 2;
-    return pairs;
+  /// Both halves of a word of `factor` are the same.
+  RJ_FN void end_run(Shorts factor) {
+#ifdef RJ_X86
+    total_ += RJ_X86(pmaddwd)(run_, factor);
+#else
+    total_ += ((as<Ints>(as<Words>(run_) << 16) >> 16) + (as<Ints>(run_) >> 16)) * (as<Ints>(factor) >> 16);
+#endif
+    settle(total_);
   }
 
+ private:
   static RJ_FN Shorts pair_products(Words weights, Words x) {
 #ifdef RJ_X86
     auto unsigned_side = as<Chars>(weights);
     auto signed_side = as<Chars>(x);
-    if constexpr (Least < 0) {
+    if constexpr (SignedWeights) {
 #ifdef __AVX512F__
       signed_side = unsigned_side < 0 ? -signed_side : signed_side;
 #else
@@ -70,16 +65,8 @@ class ByteDot {
 #endif
   }
 
-  static RJ_FN Ints pair_sums(Shorts pairs) {
-#ifdef RJ_X86
-    return RJ_X86(pmaddwd)(pairs, splat<i16>(1));
-#else
-    return (as<Ints>(as<Words>(pairs) << 16) >> 16) + (as<Ints>(pairs) >> 16);
-#endif
-  }
-
   Ints total_;
-  Shorts recent_;
+  Shorts run_;
 };
 
 }  // namespace rudajit::host

@@ -9,11 +9,12 @@ template <class Format, bool Expanded, int Strips, int Rows>
 class ByteTile {
   static constexpr ByteScheme scheme = byte_scheme<Format, Expanded>;
   static constexpr bool has_minimum = Format::layout.minimum_sign != 0;
-  static constexpr int run_quads = lesser(scheme.group, unit_values) / 4;
+  static constexpr bool in_pairs = byte_product == ByteProduct::pairs;
+  static constexpr int group_quads = lesser(scheme.group, unit_values) / 4;
   static constexpr int group_units = divide_up(scheme.group, unit_values);
   /// A small tile splits its long sums, so that the dot products do not wait for one another.
-  static constexpr int ways = has_byte_dot ? lesser(divide_up(8, Strips* Rows), lesser(group_units, 4)) : 1;
-  using Dot = ByteDot<scheme.range.least + scheme.offset, scheme.range.most + scheme.offset, run_quads>;
+  static constexpr int ways = in_pairs ? 1 : lesser(divide_up(8, Strips* Rows), lesser(group_units, 4));
+  using Dot = ByteDot<scheme.range.least + scheme.offset != 0>;
   static_assert(scheme.offset == 0 || !has_minimum, "a record's sums undo an offset or carry a minimum");
 
  public:
@@ -54,24 +55,41 @@ class ByteTile {
 
   RJ_FN void start_group(i64 group) {
     for_each([&](int r, int s) RJ_INLINE {
-      dots_[0][r][s].start(scheme.offset == 0 ? Ints{} : at<i32>(r, record.sums_at() + 4 * group));
+      dots_[0][r][s].start(scheme.offset == 0 || in_pairs ? Ints{} : at<i32>(r, record.sums_at() + 4 * group));
       for (int way = 1; way < ways; ++way) dots_[way][r][s].start(Ints{});
     });
+  }
+
+  [[nodiscard]] RJ_FN Shorts run_start(int row, int unit, int j) const {
+    return scheme.offset == 0 ? Shorts{}
+                              : as<Shorts>(at<u32>(row, record.sums_at() + 4 * group_of<record.group>(unit, j)));
+  }
+
+  template <class Chunk>
+  static RJ_FN Shorts run_factor(const Chunk& chunk, int unit, int j) {
+    return scheme.weighs_runs ? as<Shorts>(chunk.scales.subscale[group_of<Format::layout.group>(unit, j)])
+                              : splat<i16>(1);
   }
 
   template <class Chunk, int... Strip>
   RJ_FN void add_unit(const Chunk* chunks, int u, Indices<int, Strip...> /*all*/) {
     const decltype(chunks->unit(u)) units[] = {chunks[Strip].unit(u)...};
     RJ_UNROLL
-    for (int first = 0; first < unit_quads; first += run_quads) {
+    for (int first = 0; first < unit_quads; first += group_quads) {
       if constexpr (group_units == 1) start_group(group_of<scheme.group>(u, 4 * first));
       RJ_UNROLL
-      for (int q = first; q < first + run_quads; ++q) {
+      for (int q = first; q < first + group_quads; ++q) {
         const Words weights[] = {units[Strip].quad(q)...};
         RJ_UNROLL
         for (int r = 0; r < Rows; ++r) {
           const Words x = at<u32>(r, i64{u} * unit_values + 4 * q);
-          (dots_[q % ways][r][Strip].add(weights[Strip], x, q - first), ...);
+          if constexpr (in_pairs) {
+            if (4 * q % scheme.run == 0) (dots_[0][r][Strip].start_run(run_start(r, u, 4 * q)), ...);
+          }
+          (dots_[q % ways][r][Strip].add(weights[Strip], x), ...);
+          if constexpr (in_pairs) {
+            if (4 * (q + 1) % scheme.run == 0) (dots_[0][r][Strip].end_run(run_factor(chunks[Strip], u, 4 * q)), ...);
+          }
         }
         if constexpr (has_minimum) {
           static_assert(record.group <= unit_values);

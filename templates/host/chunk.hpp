@@ -17,7 +17,7 @@ RJ_FN const Words* chunk_of(const PackedMatrix& weight, int strip, int chunk) {
 }
 
 template <class Format, bool Expanded>
-inline constexpr ByteScheme byte_scheme{Format::layout, level_range<Format>(), has_vnni, Expanded};
+inline constexpr ByteScheme byte_scheme{Format::layout, level_range<Format>(), byte_product, Expanded};
 
 template <class Format, int Offset>
 using Codes =
@@ -49,6 +49,10 @@ struct ExpandedChunk {
 
   RJ_FN void open(const Words* chunk, int units) {
     scales.decode(chunk);
+    if constexpr (scheme.weighs_runs) {
+      RJ_UNROLL
+      for (Ints& subscale : scales.subscale) subscale = as<Ints>(in_both_halves(as<Words>(subscale)));
+    }
     Codes<Format, code_offset> codes;
     codes.open(chunk);
 #pragma nounroll
@@ -70,6 +74,8 @@ struct ExpandedChunk {
 
   [[nodiscard]] RJ_FN StoredUnit unit(int index) const { return {quads + index * unit_quads}; }
 
+  static RJ_FN Words in_both_halves(Words words) { return words << 16 | (words & 0xffff); }
+
   /// Every result fits its byte, so a whole word can be multiplied at once: the carries between bytes cancel.
   static RJ_FN Words fold(Words quad, Ints subscale) {
     return (quad - in_each_byte(code_offset)) * as<Words>(subscale) + in_each_byte(scheme.offset);
@@ -89,7 +95,7 @@ struct ExpandedChunk {
       const auto factor = as<Words>(convert<Ints>(__builtin_elementwise_roundeven(ratio)));
       RJ_UNROLL
       for (int q = g * unit_quads / 2; q < (g + 1) * unit_quads / 2; ++q) {
-        decoded[q] = rescale(decoded[q], as<Shorts>(factor << 16 | (factor & 0xffff)));
+        decoded[q] = rescale(decoded[q], as<Shorts>(in_both_halves(factor)));
       }
     }
   }
@@ -105,7 +111,7 @@ struct ExpandedChunk {
     return quad ^ in_each_byte(128);
   }
 
-  Scales<Format, scheme.folds_subscales> scales;
+  Scales<Format, scheme.folds_subscales || scheme.weighs_runs> scales;
   Words quads[chunk_values / 4];
 };
 

@@ -1,8 +1,8 @@
 // Packed strips to a matrix of any type and strides.
 #pragma once
 
-#include "host/float_chunk.hpp"
-#include "host/matrix_io.hpp"
+#include "host/row_chunk.hpp"
+#include "host/row_writer.hpp"
 
 namespace rudajit::host {
 
@@ -11,20 +11,20 @@ struct Dequantize {
   using Arguments = DequantizeArguments;
 
   static void run(const Arguments& arguments, i64 task, void* /*scratch*/) {
+    constexpr int chunk_bytes = packed_layout<Format>.chunk_words() * vector_bytes;
+    constexpr int chunks_ahead = divide_up(4096, chunk_bytes);
     const PackedMatrix weight = arguments.weight;
-    const Matrix out = arguments.out;
-    const Part strips(task, arguments.tasks, weight.strips);
+    const RowWriter writer(arguments.out);
+    const Part strips = Part::of(task, arguments.out.tasks, weight.strips);
     for (int strip = strips.first; strip < strips.end; ++strip) {
+      const int rows = lesser(lanes, weight.rows - strip * lanes);
       for (int chunk = 0; chunk < weight.chunks(); ++chunk) {
-        ValueChunk<Format> decoded;
+        const auto* ahead = reinterpret_cast<const u8*>(chunk_of<Format>(weight, strip, chunk + chunks_ahead));
+        RowChunk<Format> decoded;
         decoded.open(chunk_of<Format>(weight, strip, chunk), weight.units_of(chunk));
-        auto* squares = reinterpret_cast<Floats(*)[lanes]>(decoded.values);
-        const int count = divide_up(weight.values_of(chunk), lanes);
-        for (int i = 0; i < count; ++i) transpose(squares[i]);
-        for (int row = 0; row < lesser(lanes, weight.rows - strip * lanes); ++row) {
-          for (int i = 0; i < count; ++i) {
-            store_values(out, strip * lanes + row, chunk * chunk_values + i * lanes, weight.width, squares[i][row]);
-          }
+        for (int row = 0; row < rows; ++row) {
+          prefetch(ahead + row * (chunk_bytes / lanes), chunk_bytes / lanes);
+          writer.write({0, strip * lanes + row}, chunk, [&](int i) RJ_INLINE { return decoded.values(row, i); });
         }
       }
     }

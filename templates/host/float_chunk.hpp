@@ -1,5 +1,4 @@
-// One chunk of one strip in f32. After `open`, `unit(u).level(j)` gives value j of each row; where the chunk is
-// `scaled`, its group's scale and minimum are still to be applied.
+// One quantized chunk of one strip in f32. After `open`, `unit(u).level(j)` gives level j of each row.
 #pragma once
 
 #include "host/chunk.hpp"
@@ -26,28 +25,8 @@ RJ_FN Floats permute(Floats table, Words index) {
 }
 
 template <class Format>
-struct PlainChunk {
-  static constexpr Layout layout = Format::layout;
-  static constexpr bool scaled = false;
-
-  struct Unit {
-    const Words* words;
-
-    [[nodiscard]] RJ_FN Floats level(int j) const {
-      return decode_floats<layout.encoding>(words[j * layout.code_bits / 32] >> j * layout.code_bits % 32);
-    }
-  };
-
-  RJ_FN void open(const Words* chunk, int /*units*/) { words = chunk; }
-  [[nodiscard]] RJ_FN Unit unit(int index) const { return {words + packed_layout<Format>.unit_at(index)}; }
-
-  const Words* words;
-};
-
-template <class Format>
 struct LevelChunk : PackedChunk<Format, -level_range<Format>().least> {
   static constexpr int offset = -level_range<Format>().least;
-  static constexpr bool scaled = true;
 
   struct Unit {
     Words quads[unit_quads];
@@ -72,7 +51,6 @@ template <class Format>
 struct PermutedChunk : PackedChunk<Format, 0> {
   static constexpr int bits = Format::layout.code_bits;
   static constexpr int index_codes = lanes == 16 ? 4 / bits : 2 / bits;
-  static constexpr bool scaled = true;
 
   struct Unit {
     typename PlaneCodes<Format, 0>::Unit codes;
@@ -98,36 +76,7 @@ inline constexpr bool indexes_a_vector =
     (Format::layout.family == Family::affine || Format::layout.family == Family::table) && lanes >= 8 &&
     (Format::layout.code_bits <= 2 || (Format::layout.code_bits == 4 && lanes == 16));
 
-/// For few rows of activations.
 template <class Format>
-using FloatChunk = Choose<Format::layout.family == Family::floats, PlainChunk<Format>,
-                          Choose<indexes_a_vector<Format>, PermutedChunk<Format>, LevelChunk<Format>>>;
-
-/// The weights themselves, all at once: for many rows, and for `dequantize`.
-template <class Format>
-struct ValueChunk {
-  static constexpr Layout layout = Format::layout;
-
-  RJ_FN void open(const Words* chunk, int units) {
-    FloatChunk<Format> source;
-    source.open(chunk, units);
-#pragma nounroll
-    for (int u = 0; u < units; ++u) {
-      const auto unit = source.unit(u);
-      RJ_UNROLL
-      for (int j = 0; j < unit_values; ++j) {
-        Floats value = unit.level(j);
-        if constexpr (FloatChunk<Format>::scaled) {
-          const i64 group = group_of<layout.group>(u, j);
-          value *= source.scales.scale[group];
-          if constexpr (layout.minimum_sign != 0) value += source.scales.minimum[group];
-        }
-        values[u * unit_values + j] = value;
-      }
-    }
-  }
-
-  Floats values[chunk_values];
-};
+using FloatChunk = Choose<indexes_a_vector<Format>, PermutedChunk<Format>, LevelChunk<Format>>;
 
 }  // namespace rudajit::host

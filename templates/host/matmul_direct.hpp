@@ -2,26 +2,33 @@
 #pragma once
 
 #include "host/byte_tile.hpp"
-#include "host/float_tile.hpp"
+#include "host/level_tile.hpp"
+#include "host/plain_tile.hpp"
 #include "host/results.hpp"
 
 namespace rudajit::host {
 
-template <class Format, bool Rounded, int Rows>
+template <class Format, class As, int Rows>
 struct MatmulDirect {
-  static_assert(!Rounded || Format::layout.family != Family::floats, "plain weights take f32 activations");
   using Arguments = MatmulArguments;
-  using Chunk = Choose<Rounded, ByteChunk<Format>, FloatChunk<Format>>;
-  using Tile = Choose<Rounded, ByteTile<Format, false, 1, Rows>, LevelTile<Format, Rows>>;
+  static constexpr Form form{As::value};
+  static constexpr bool plain = Format::layout.family == Family::floats;
+  static_assert(plain ? form != Form::rounded : form != Form::bfloat16, "no tile multiplies these two");
+  template <class Plain, class Bytes, class Levels>
+  using ByArithmetic = Choose<plain, Plain, Choose<form == Form::rounded, Bytes, Levels>>;
+  using Chunk = ByArithmetic<PlainRows<Format>, ByteChunk<Format>, FloatChunk<Format>>;
+  using Tile = ByArithmetic<PlainTile<Format, form, Rows>, ByteTile<Format, false, 1, Rows>, LevelTile<Format, Rows>>;
 
-  static void run(const Arguments& arguments, i64 task, void* /*scratch*/) {
-    constexpr int unit_bytes = packed_layout<Format>.chunk_words() * vector_bytes / chunk_units;
+  static void run(const Arguments& arguments, i64 /*task*/, void* /*scratch*/) {
+    constexpr int steps = plain ? plain_tile_steps<Rows> : chunk_units;
+    constexpr int step_bytes = packed_layout<Format>.chunk_words() * vector_bytes / steps;
+    constexpr int row_vectors = plain ? lanes : 1;
     const PackedMatrix weight = arguments.weight;
-    const Part strips(task, arguments.tasks, weight.strips);
+    const Part strips = arguments.panels;
     prefetch(chunk_of<Format>(weight, strips.first, 0), arguments.prefetch_bytes);
     for (int strip = strips.first; strip < strips.end; ++strip) {
       prefetch_results(arguments, strip, 1, 0, Rows);
-      Floats sums[Rows][1] = {};
+      Floats sums[Rows][row_vectors] = {};
       const u8* records = arguments.records;
       for (int c = 0; c < weight.chunks(); ++c, records += Rows * Tile::record.bytes()) {
         const Words* words = chunk_of<Format>(weight, strip, c);
@@ -29,9 +36,12 @@ struct MatmulDirect {
         Chunk chunk;
         chunk.open(words, weight.units_of(c));
         Tile::add(sums, &chunk, records, weight.units_of(c),
-                  [ahead](i64 unit) RJ_INLINE { prefetch(ahead + unit * unit_bytes, unit_bytes); });
+                  [ahead](i64 step) RJ_INLINE { prefetch(ahead + step * step_bytes, step_bytes); });
       }
-      write_results(arguments, strip, 0, Rows, sums[0], 1);
+      if constexpr (plain) {
+        for (auto& row : sums) sum_neighbours<lanes>(row);
+      }
+      write_results(arguments, strip, 0, Rows, sums[0], row_vectors);
     }
   }
 };

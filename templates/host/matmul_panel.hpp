@@ -3,26 +3,24 @@
 #pragma once
 
 #include "host/byte_tile.hpp"
-#include "host/float_tile.hpp"
 #include "host/results.hpp"
-#include "host/short_tile.hpp"
+#include "host/wide_tile.hpp"
 
 namespace rudajit::host {
 
-template <class Format, bool Rounded, int Strips, int Rows>
+template <class Format, class As, int Strips, int Rows>
 struct MatmulPanel {
   using Arguments = MatmulArguments;
-  template <class Values, class Shorts, class Bytes>
-  using ByArithmetic = Choose<!Rounded, Values, Choose<Format::layout.family == Family::floats, Shorts, Bytes>>;
-  using Chunk = ByArithmetic<ValueChunk<Format>, ShortChunk<Format>, ExpandedChunk<Format>>;
-  using Tile = ByArithmetic<ValueTile<Format, Strips, Rows>, ShortTile<Format, Strips, Rows>,
-                            ByteTile<Format, true, Strips, Rows>>;
+  static constexpr Form form{As::value};
+  static constexpr bool in_bytes = form == Form::rounded && Format::layout.family != Family::floats;
+  using Chunk = Choose<in_bytes, ExpandedChunk<Format>, WideChunk<Format, form>>;
+  using Tile = Choose<in_bytes, ByteTile<Format, true, Strips, Rows>, WideTile<Format, form, Strips, Rows>>;
   using Sums = Floats[Rows][Strips];
   static_assert(sizeof(Chunk) <= panel_strip_vectors * vector_bytes);
 
-  static void run(const Arguments& arguments, i64 task, void* scratch) {
+  static void run(const Arguments& arguments, i64 /*task*/, void* scratch) {
     const PackedMatrix weight = arguments.weight;
-    const Part panels(task, arguments.tasks, divide_up(weight.strips, Strips));
+    const Part panels = arguments.panels;
     auto* chunks = static_cast<Chunk*>(scratch);
     auto* sums = reinterpret_cast<Sums*>(chunks + Strips);
     for (int s = 0; s < Strips; ++s) prefetch(chunk_of<Format>(weight, panels.first * Strips + s, 0), chunk_bytes);
@@ -54,7 +52,7 @@ struct MatmulPanel {
   __attribute__((noinline)) static void pass_rows(const Arguments& arguments, Place place, const Chunk* chunks,
                                                   Sums* sums) {
     const PackedMatrix weight = arguments.weight;
-    const int tiles = arguments.padded_rows / Rows;
+    const int tiles = arguments.rows.padded / Rows;
     const int units = weight.units_of(place.chunk);
     const bool last = place.chunk + 1 == weight.chunks();
     const u8* records = arguments.records + i64{place.chunk} * tiles * tile_bytes;
@@ -69,7 +67,7 @@ struct MatmulPanel {
       next += step;
     };
 
-    for (int row = 0; row < arguments.padded_rows; row += Rows, ++sums, records += tile_bytes) {
+    for (int row = 0; row < arguments.rows.padded; row += Rows, ++sums, records += tile_bytes) {
       if (place.chunk == 0) {
         RJ_UNROLL
         for (int i = 0; i < Rows * Strips; ++i) (*sums)[i / Strips][i % Strips] = Floats{};

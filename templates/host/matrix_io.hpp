@@ -6,6 +6,51 @@
 
 namespace rudajit::host {
 
+RJ_FN int size_of(Element element) { return element == Element::float32 ? 4 : 2; }
+
+RJ_FN u8* address_of(const Matrix& row, i64 column) {
+  return static_cast<u8*>(row.data) + column * row.column_stride * size_of(row.element);
+}
+
+/// Calls `body` with the element's type.
+template <class Body>
+RJ_FN void with_element(Element element, const Body& body) {
+  if (element == Element::float32) {
+    body(types::float32{});
+  } else if (element == Element::float16) {
+    body(types::float16{});
+  } else {
+    body(types::bfloat16{});
+  }
+}
+
+template <class Type>
+using StoredVector = Vector<typename Type::Storage, lanes>;
+
+template <class Type>
+RJ_FN Floats widen(StoredVector<Type> stored) {
+  if constexpr (Type::element == Element::float32) {
+    return stored;
+  } else {
+    constexpr Encoding encoding = Type::element == Element::float16 ? Encoding::f16 : Encoding::bf16;
+    return decode_floats<encoding>(convert<Words>(stored));
+  }
+}
+
+template <class Type>
+RJ_FN StoredVector<Type> narrow(Floats values) {
+  if constexpr (Type::element == Element::float32) {
+    return values;
+  } else if constexpr (Type::element == Element::float16) {
+    return as<StoredVector<Type>>(convert<Vector<_Float16, lanes>>(values));
+  } else {
+    const auto bits = as<Words>(values);
+    const Words nearest = (bits + 0x7fffU + ((bits >> 16) & 1U)) >> 16;
+    return convert<StoredVector<Type>>(values != values ? splat(0x7fffU)
+                                                        : nearest);  // NOLINT(misc-redundant-expression)
+  }
+}
+
 __attribute__((noinline)) inline Floats load_strided(const Matrix& from, i64 row, i64 column, int count) {
   float values[lanes] = {};
 #pragma nounroll
@@ -22,23 +67,13 @@ __attribute__((noinline)) inline void store_strided(const Matrix& to, i64 row, i
 template <int Count>
 RJ_FN void load_values(const Matrix& from, i64 row, int column, int width, Floats (&values)[Count]) {
   const int whole = from.column_stride == 1 ? lesser(Count, (width - column) / lanes) : 0;
-  const auto load_whole = [&](auto type, const auto& widen) RJ_INLINE {
-    const auto* first = from.at<decltype(type)>(row, column);
+  with_element(from.element, [&]<class Type>(Type) RJ_INLINE {
+    const auto* first = from.at<Type>(row, column);
     RJ_UNROLL
     for (int i = 0; i < Count; ++i) {
-      values[i] =
-          i < whole ? widen(load<Vector<typename decltype(type)::Storage, lanes>>(first + i * lanes)) : Floats{};
+      values[i] = i < whole ? widen<Type>(load<StoredVector<Type>>(first + i * lanes)) : Floats{};
     }
-  };
-  if (from.element == Element::float32) {
-    load_whole(types::float32{}, [](auto floats) RJ_INLINE { return floats; });
-  } else if (from.element == Element::float16) {
-    load_whole(types::float16{},
-               [](auto bits) RJ_INLINE { return decode_floats<Encoding::f16>(convert<Words>(bits)); });
-  } else {
-    load_whole(types::bfloat16{},
-               [](auto bits) RJ_INLINE { return decode_floats<Encoding::bf16>(convert<Words>(bits)); });
-  }
+  });
 #pragma nounroll
   for (int i = whole; i < Count && column + i * lanes < width; ++i) {
     values[i] = load_strided(from, row, column + i * lanes, lesser(lanes, width - column - i * lanes));
@@ -51,17 +86,7 @@ RJ_FN void store_values(const Matrix& to, i64 row, int column, int width, Floats
     store_strided(to, row, column, lesser(lanes, width - column), values);
     return;
   }
-  const i64 index = row * to.row_stride + column;
-  if (to.element == Element::float32) {
-    store(static_cast<float*>(to.data) + index, values);
-  } else if (to.element == Element::float16) {
-    store(static_cast<u16*>(to.data) + index, convert<Vector<_Float16, lanes>>(values));
-  } else {
-    const auto bits = as<Words>(values);
-    const Words nearest = (bits + 0x7fffU + ((bits >> 16) & 1U)) >> 16;
-    const Words rounded = (bits & 0x7fffffffU) > 0x7f800000U ? splat(0x7fffU) : nearest;
-    store(static_cast<u16*>(to.data) + index, convert<Vector<u16, lanes>>(rounded));
-  }
+  with_element(to.element, [&]<class Type>(Type) RJ_INLINE { store(to.at<Type>(row, column), narrow<Type>(values)); });
 }
 
 }  // namespace rudajit::host

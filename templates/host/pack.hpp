@@ -1,8 +1,7 @@
 // File blocks to packed strips. The rows of a strip go through every step together, one in each lane.
 #pragma once
 
-#include "host/arguments.hpp"
-#include "host/simd.hpp"
+#include "host/file_chunk.hpp"
 
 namespace rudajit::host {
 
@@ -14,12 +13,13 @@ class ChunkPacker {
   static constexpr int file_bytes = chunk_values / layout.values * layout.bytes;
 
   /// Missing rows and bytes count as zero, which makes zero scales.
-  RJ_FN ChunkPacker(const u8* first_row, i64 row_bytes, int rows, int bytes) {
+  explicit RJ_FN ChunkPacker(const ChunkPlace& place) {
     for (int at = 0; at < file_bytes; at += vector_bytes) {
       Words square[lanes];
       RJ_UNROLL
       for (int row = 0; row < lanes; ++row) {
-        square[row] = row < rows ? load_first(first_row + row * row_bytes + at, bytes - at) : Words{};
+        square[row] =
+            row < place.rows ? load_first(place.file + row * place.row_bytes + at, place.bytes - at) : Words{};
       }
       transpose(square);
       __builtin_memcpy(&file_[at / 4], square, sizeof square);
@@ -27,47 +27,23 @@ class ChunkPacker {
   }
 
   RJ_FN void write(void* to, int units) {
-    if constexpr (layout.family == Family::floats) {
-      for (int j = 0; j < chunk_values; ++j) put(j * layout.code_bits, code(j));
+    put_header();
+    if constexpr (layout.family == Family::grid) {
+      put_grid();
+    } else if constexpr (layout.family == Family::base3) {
+      put_trits();
     } else {
-      put_header();
-      if constexpr (layout.family == Family::grid) {
-        put_grid();
-      } else if constexpr (layout.family == Family::base3) {
-        put_trits();
-      } else {
-        put_planes(units);
-      }
+      put_planes(units);
     }
     __builtin_memcpy(to, words_, packed.unit_at(units) * sizeof(Words));
   }
 
  private:
-  /// One block of each row, as a location reads it.
-  struct Blocks {
-    const Words* file;
-    unsigned first;
-
-    RJ_FN Words operator[](unsigned offset) const {
-      return (file[(first + offset) / 4] >> (first + offset) % 4 * 8) & 255U;
-    }
-  };
-
-  static RJ_FN Words load_first(const u8* from, int bytes) {
-    return bytes >= vector_bytes ? load<Words>(from) : load_short(from, bytes);
-  }
-
-  __attribute__((noinline)) static Words load_short(const u8* from, int bytes) {
-    Words words{};
-    if (bytes > 0) __builtin_memcpy(&words, from, bytes);
-    return words;
-  }
-
   /// Field `index` of a kind that has one for every `span` values of the chunk.
   template <class Locate>
   [[nodiscard]] RJ_FN Words field(unsigned index, int span, const Locate& locate) const {
     const unsigned per_block = layout.values / span;
-    return locate(index % per_block).template read<BigEndian>(Blocks{file_, index / per_block * layout.bytes});
+    return locate(index % per_block).template read<BigEndian>(LaneBlocks{file_, index / per_block * layout.bytes});
   }
 
   [[nodiscard]] RJ_FN Words code(int j) const { return field(j, 1, Format::code); }
@@ -159,22 +135,21 @@ class ChunkPacker {
 template <class Format, bool BigEndian>
 struct Pack {
   using Arguments = PackArguments;
-  using Packer = ChunkPacker<Format, BigEndian>;
 
   static void run(const Arguments& arguments, i64 task, void* /*scratch*/) {
-    const PackedMatrix& weight = arguments.weight;
-    const i64 end = lesser((task + 1) * arguments.strips_per_task, arguments.matrices * weight.strips);
-    for (i64 strip = task * arguments.strips_per_task; strip < end; ++strip) {
-      const int row = static_cast<int>(strip % weight.strips) * lanes;
-      const u8* from = arguments.blocks + (strip / weight.strips * weight.rows + row) * arguments.row_bytes;
-      u8* to = weight.data + strip * weight.strip_bytes;
-      for (int chunk = 0; chunk < weight.chunks(); ++chunk) {
-        const int bytes = weight.values_of(chunk) / Format::layout.values * Format::layout.bytes;
-        Packer(from, arguments.row_bytes, weight.rows - row, bytes).write(to, weight.units_of(chunk));
-        from += bytes;
-        to += Packer::packed.chunk_words() * vector_bytes;
+    for_each_chunk<Format>(arguments, task, [](const ChunkPlace& place) RJ_INLINE {
+      if constexpr (Format::layout.family == Family::floats) {
+        Words* to = place.packed;
+        for (int row = 0; row < lanes; ++row) {
+          const int bytes = row < place.rows ? place.bytes : 0;
+          for (int at = 0; at < 4 * packed_layout<Format>.unit_at(place.units); at += vector_bytes) {
+            *to++ = reorder_bytes<Format, BigEndian>(load_first(place.file + row * place.row_bytes + at, bytes - at));
+          }
+        }
+      } else {
+        ChunkPacker<Format, BigEndian>(place).write(place.packed, place.units);
       }
-    }
+    });
   }
 };
 

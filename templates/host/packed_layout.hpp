@@ -9,6 +9,8 @@
 // A strip is as many rows as a vector has words, interleaved word by word. One load thus gives the same word of each
 // row, and no sum ever crosses lanes. Within a word, four neighbouring values (a quad) take the same bits of its four
 // bytes, so that a shift and a mask leave them as a dot-product instruction wants them.
+//
+// Plain floats need no unpacking, so they are not interleaved: a strip's chunk holds each row's values in turn.
 #pragma once
 
 #include "common/layout.hpp"

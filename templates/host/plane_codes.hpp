@@ -23,6 +23,9 @@ struct PlaneCodes {
       }
     }
 
+    /// The codes themselves.
+    [[nodiscard]] RJ_FN Words code_quad(int quad) const { return stepped_codes<0>(quad) >> (layout.code_step - 1); }
+
     /// code_step times the codes' bits from Bit up.
     template <int Bit>
     [[nodiscard]] RJ_FN Words stepped_codes(int quad) const {

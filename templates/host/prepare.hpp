@@ -7,37 +7,40 @@
 
 namespace rudajit::host {
 
-template <bool Rounded, int Group>
+/// Run is that of the ByteScheme.
+template <class As, int Group, int Run>
 struct Prepare {
   using Arguments = PrepareArguments;
-  static constexpr Record record{Rounded, Group};
+  static constexpr Record record{Form{As::value}, Group};
   static constexpr int vectors = chunk_values / lanes;
   static_assert(Group == 0 || (Group >= 16 && chunk_values % Group == 0), "group is 0, 16, 32, 64, 128 or 256");
 
   static void run(const Arguments& given, i64 task, void* /*scratch*/) {
     const Arguments arguments = given;
-    const Part rows(task, arguments.tasks, arguments.padded_rows);
-    const i64 chunk_bytes = i64{arguments.padded_rows} * record.bytes();
+    const Part rows = Part::of(task, arguments.tasks, arguments.rows.padded);
+    const i64 chunk_bytes = i64{arguments.rows.padded} * record.bytes();
     // A chunk is finished after the next one is read, which hides the long wait for its scale.
     Chunk chunks[2];
     Chunk* waiting = nullptr;
     for (int row = rows.first; row < rows.end; ++row) {
       u8* to = arguments.records + i64{row} * record.bytes();
       for (int first = 0; first < arguments.width; first += chunk_values, to += chunk_bytes) {
-        if (row >= arguments.rows) {
+        if (row >= arguments.rows.count) {
           __builtin_memset(to, 0, record.bytes());
-        } else if constexpr (Rounded) {
-          Chunk& chunk = chunks[waiting == chunks ? 1 : 0];
-          load_values(arguments.x, row, first, arguments.width, chunk.values);
-          find_scale(chunk, to);
+          continue;
+        }
+        Chunk& chunk = chunks[waiting == chunks ? 1 : 0];
+        load_values(arguments.rows[row].in(arguments.x), 0, first, arguments.width, chunk.values);
+        if constexpr (record.rounded()) {
+          find_scale(chunk, to, arguments.most_mean);
           if (waiting != nullptr) write_rounded(*waiting, arguments.sum_factor);
           waiting = &chunk;
         } else {
-          write_floats(arguments, row, first, to);
+          write_floats(chunk.values, to);
         }
       }
     }
-    if constexpr (Rounded) {
+    if constexpr (record.rounded()) {
       if (waiting != nullptr) write_rounded(*waiting, arguments.sum_factor);
     }
   }
@@ -52,35 +55,45 @@ struct Prepare {
     u8* to;
   };
 
-  /// Leaves the sum of each group at the front.
+  /// Leaves at the front the two sums of each run.
   template <class V>
-  static RJ_FN void sum_groups(V (&values)[vectors]) {
-    RJ_UNROLL
-    for (int span = 2; span <= Group; span *= 2) {
-      RJ_UNROLL
-      for (int i = 0; i < divide_up(vectors, span); ++i) {
-        const V a = values[2 * i];
-        const V b = values[2 * i + 1];
-        values[i] = shuffle(a, b, [](int j) { return 2 * j; }) + shuffle(a, b, [](int j) { return 2 * j + 1; });
-      }
-    }
+  static RJ_FN void sum_runs(V (&values)[vectors]) {
+    sum_neighbours<2>(values);
+    sum_neighbours<Run / 4, 2>(reinterpret_cast<V(&)[vectors / 2]>(values));
   }
 
-  static RJ_FN void write_floats(const Arguments& arguments, int row, int first, u8* to) {
-    auto& values = *reinterpret_cast<Floats(*)[vectors]>(to);
-    load_values(arguments.x, row, first, arguments.width, values);
+  static RJ_FN void write_floats(const Floats (&values)[vectors], u8* to) {
+    RJ_UNROLL
+    for (int i = 0; i < vectors; ++i) {
+      if constexpr (record.form == Form::float32) {
+        store(to + i * vector_bytes, values[i]);
+      } else {
+        store(to + i * vector_bytes / 2, convert<Vector<u16, lanes>>(as<Words>(values[i]) >> 16));
+      }
+    }
     if constexpr (Group != 0) {
       Floats sums[vectors];
       __builtin_memcpy(sums, values, sizeof sums);
-      sum_groups(sums);
+      sum_neighbours<Group>(sums);
       __builtin_memcpy(to + record.sums_at(), sums, chunk_values / Group * 4);
     }
   }
 
-  static RJ_FN void find_scale(Chunk& chunk, u8* to) {
+  static RJ_FN void find_scale(Chunk& chunk, u8* to, [[maybe_unused]] int most_mean) {
     Ints magnitudes{};
     RJ_UNROLL
     for (const Floats value : chunk.values) magnitudes = larger_magnitude(magnitudes, value);
+    if constexpr (Run != 0) {
+      if (most_mean < 127) {
+        Floats shares[vectors];
+        const float weight = 127.0F / static_cast<float>(most_mean * Run / 2);
+        RJ_UNROLL
+        for (int i = 0; i < vectors; ++i) shares[i] = __builtin_elementwise_abs(chunk.values[i]) * weight;
+        sum_runs(shares);
+        RJ_UNROLL
+        for (int i = 0; i < divide_up(2 * vectors, Run); ++i) magnitudes = larger_magnitude(magnitudes, shares[i]);
+      }
+    }
     chunk.rounding = ChunkRounding(as<float>(__builtin_reduce_max(magnitudes)));
     chunk.to = to;
   }
@@ -96,8 +109,18 @@ struct Prepare {
       store(to + sizeof(Level) * lanes * i, convert<Vector<Level, lanes>>(levels[i]));
     }
 
+    if constexpr (Run == Group && Run != 0) {
+      if (sum_factor != 0) {
+        sum_runs(levels);
+        Vector<u16, lanes> starts[divide_up(2 * vectors, Run)];
+        for (int i = 0; auto& start : starts)
+          start = convert<Vector<u16, lanes>>(levels[i++] * static_cast<u32>(sum_factor));
+        __builtin_memcpy(to + record.sums_at(), starts, chunk_values / Group * 4);
+        return;
+      }
+    }
     if constexpr (Group != 0) {
-      sum_groups(levels);
+      sum_neighbours<Group>(levels);
       for (int i = 0; i < divide_up(vectors, Group); ++i) {
         const Words sums = levels[i];
         levels[i] = sum_factor == 0 ? as<Words>(convert<Floats>(as<Ints>(sums))) : sums * static_cast<u32>(sum_factor);

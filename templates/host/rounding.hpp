@@ -27,6 +27,14 @@ struct Rounding {
     return as<Words>(values * boost * factor + rounder) - as<u32>(rounder);
   }
 
+  [[nodiscard]] RJ_FN Rounding<Most, float> of_lane(int lane) const {
+    Rounding<Most, float> one;
+    one.scale = scale[lane];
+    one.boost = boost[lane];
+    one.factor = factor[lane];
+    return one;
+  }
+
   Scalar scale;
   Scalar boost;  ///< the reciprocal of a tiny number would overflow, so such a block is scaled up first
   Scalar factor;

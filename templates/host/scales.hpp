@@ -12,6 +12,14 @@ RJ_FN i64 group_of(unsigned unit, int j) {
   return Group < unit_values ? unit * (unit_values / Group) + j / Group : unit * unit_values / Group;
 }
 
+RJ_FN Words header_field(const Words* words, HeaderFields fields, int index) {
+  const int word = fields.at(index) / 32;
+  const int shift = fields.at(index) % 32;
+  Words bits = words[word] >> shift;
+  if (shift + fields.bits > 32) bits |= words[word + 1] << (32 - shift);
+  return bits & (~0U >> (32 - fields.bits));
+}
+
 /// With Folded, subscales are kept apart as integers, and `scale` has one entry for each of the file's scales.
 template <class Format, bool Folded = false>
 struct Scales {
@@ -31,7 +39,8 @@ struct Scales {
       const int span = g * layout.group / layout.scale_span;
       scale[Folded ? span : g] = number(words, packed.scales, span) * layout.unit;
       if constexpr (layout.subscale_bits != 0) {
-        const Ints factor = as<Ints>(field(words, packed.subscales, g)) * layout.subscale_step + layout.subscale_base;
+        const Ints factor =
+            as<Ints>(header_field(words, packed.subscales, g)) * layout.subscale_step + layout.subscale_base;
         if constexpr (Folded) {
           subscale[g] = factor;
         } else {
@@ -41,7 +50,7 @@ struct Scales {
       if constexpr (has_minimum) {
         minimum[g] = number(words, packed.minima, g * layout.group / layout.values) * float{layout.minimum_sign};
         if constexpr (layout.subminimum_bits != 0)
-          minimum[g] *= convert<Floats>(as<Ints>(field(words, packed.subminima, g)));
+          minimum[g] *= convert<Floats>(as<Ints>(header_field(words, packed.subminima, g)));
       }
     }
   }
@@ -51,16 +60,8 @@ struct Scales {
   Ints subscale[Folded ? groups : 1];
 
  private:
-  static RJ_FN Words field(const Words* words, HeaderFields fields, int index) {
-    const int word = fields.at(index) / 32;
-    const int shift = fields.at(index) % 32;
-    Words bits = words[word] >> shift;
-    if (shift + fields.bits > 32) bits |= words[word + 1] << (32 - shift);
-    return bits & (~0U >> (32 - fields.bits));
-  }
-
   static RJ_FN Floats number(const Words* words, HeaderFields fields, int index) {
-    return decode_floats<layout.encoding>(field(words, fields, index));
+    return decode_floats<layout.encoding>(header_field(words, fields, index));
   }
 };
 

@@ -152,6 +152,21 @@ RJ_FN void transpose(V (&square)[lanes]) {
   }
 }
 
+/// Leaves at the front the sum of each Span neighbouring items, which have Width elements each.
+template <int Span, int Width = 1, class V, int Count>
+RJ_FN void sum_neighbours(V (&values)[Count]) {
+  RJ_UNROLL
+  for (int span = 2; span <= Span; span *= 2) {
+    RJ_UNROLL
+    for (int i = 0; i < divide_up(Count, span); ++i) {
+      const V a = values[2 * i];
+      const V b = values[2 * i + 1];
+      values[i] = shuffle(a, b, [](int j) { return 2 * j - j % Width; }) +
+                  shuffle(a, b, [](int j) { return 2 * j - j % Width + Width; });
+    }
+  }
+}
+
 /// `from_f16` of each word's low half.
 RJ_FN Floats widen_f16(Words bits) {
 #if defined(__F16C__) || defined(__aarch64__)

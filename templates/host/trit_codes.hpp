@@ -11,6 +11,7 @@ struct StoredUnit {
   const Words* quads;
 
   [[nodiscard]] RJ_FN Words quad(int index) const { return quads[index]; }
+  [[nodiscard]] RJ_FN Words code_quad(int index) const { return quads[index]; }
 };
 
 template <class Format, int Offset>

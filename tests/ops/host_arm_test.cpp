@@ -126,8 +126,11 @@ void check_on_arm(const Target& target, Format format, int rows, Precision preci
   std::vector<float> got(i64{rows} * n);
   const Matrix out{image.add(std::as_bytes(std::span(got))), n, 1, Element::float32};
   image.set_call(0, host::PackArguments{image.add(blocks), problem.extent.file_row_bytes(), weight, 1, weight.strips});
-  image.set_call(1, host::PrepareArguments{in, records, rows, split.band_rows, k, 1, kernels.sum_factor});
-  image.set_call(2, host::MatmulArguments{weight, records, out, {}, rows, split.band_rows, 1, choices.prefetch_bytes});
+  const host::RowList list{nullptr, 0, rows, split.band_rows};
+  const host::Part panels{0, divide_up(weight.strips, greater(choices.strips, 1))};
+  image.set_call(1, host::PrepareArguments{{in, 0}, list, records, k, 1, kernels.sum_factor, kernels.most_mean});
+  image.set_call(2,
+                 host::MatmulArguments{weight, records, {out, 0}, list, panels, choices.prefetch_bytes, {}, nullptr});
   run_on_arm(image, pack.front(), kernels);
 
   std::memcpy(got.data(), image.at(out.data), got.size() * sizeof(float));

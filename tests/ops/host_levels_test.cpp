@@ -1,9 +1,12 @@
 // The CPU kernels at every level that this machine runs. The other tests see only the best one.
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "codegen/target.hpp"
+#include "common/base.hpp"
 #include "support/devices.hpp"
 #include "support/matmul_case.hpp"
 #include "tools/support/random_data.hpp"
@@ -13,7 +16,8 @@ namespace {
 
 std::vector<Device> cpu_levels() {
   std::vector<Device> levels;
-  for (const std::string name : {"x86-64", "x86-64-v3", "x86-64-v4", "x86-64-v4-vnni", "armv8-a", "armv8.2-a"}) {
+  for (const std::string name :
+       {"x86-64", "x86-64-v3", "x86-64-v4", "x86-64-v4-vnni", "x86-64-v4-bf16", "armv8-a", "armv8.2-a"}) {
     if (cpu_runs(Target::named(name).cpu)) {
       levels.push_back(Device::open("cpu:" + name));
     } else if (name.starts_with(Target::native_cpu().name().substr(0, 3))) {
@@ -23,19 +27,42 @@ std::vector<Device> cpu_levels() {
   return levels;
 }
 
+/// Dequantizing, gathering and the way back to the file, with a short last strip and chunk where the format allows.
+void check_rows(const Device& device, Format format, bool big_endian) {
+  INFO(device.name(), " ", format.name());
+  constexpr std::int64_t n = 19;
+  const std::int64_t k = round_up(567, format.block_values());
+  const auto blocks = support::random_blocks(format, n * k, 1, big_endian);
+  const Weight weight(blocks, format, std::array{n, k}, big_endian, device);
+  std::vector<float> expected(n * k);
+  format.decode(blocks, big_endian, expected);
+
+  std::vector<float> got(n * k);
+  dequantize(weight, {got.data(), DType::float32, {n, k}});
+  CHECK(got == expected);
+
+  std::vector<std::int64_t> backwards(n);
+  std::iota(backwards.rbegin(), backwards.rend(), 0);
+  got.assign(n * k, 0);
+  gather(weight, {backwards.data(), DType::int64, {n}}, {&got[(n - 1) * k], DType::float32, {n, k}, {-k, 1}});
+  CHECK(got == expected);
+
+  const std::vector<std::byte> again = weight.blocks();
+  format.decode(again, big_endian, got);
+  CHECK(got == expected);
+  // Random blocks of these three have bytes that no quantizer writes.
+  if (format.name() != "q8_1" && format.name() != "q8_k" && format.name() != "tq1_0") CHECK(again == blocks);
+}
+
 void check_everything(const Device& device, Format format) {
   for (const Precision precision : all_precisions) {
     for (const std::int64_t rows : {1, 2, 3, 7, 30}) {
       check_matmul(device, {.format = format, .n = 530, .k = 512, .rows = rows, .precision = precision});
     }
   }
-  const auto blocks = support::random_blocks(format, 19 * 512, 1, true);
-  std::vector<float> expected(19 * 512);
-  std::vector<float> got(expected.size());
-  format.decode(blocks, true, expected);
-  dequantize(Weight(blocks, format, std::array<std::int64_t, 2>{19, 512}, true, device),
-             {got.data(), DType::float32, {19, 512}});
-  CHECK_MESSAGE(got == expected, device.name(), " ", format.name());
+  for (const std::int64_t rows : {7, 30}) {
+    check_matmul(device, {.format = format, .n = 530, .k = 512, .rows = rows, .dtype = DType::bfloat16});
+  }
 }
 
 TEST_SUITE_BEGIN("host compiler");
@@ -55,6 +82,41 @@ TEST_CASE("every CPU level multiplies each family within its bound") {
                             .bias = Bias::tensor});
       ++turn;
     }
+  }
+}
+
+TEST_CASE("every CPU level gives back a weight's values, rows and blocks") {
+  for (std::size_t level = 0; const Device& device : cpu_levels()) {
+    const std::vector<Format> formats = formats_to_cover(device);
+    for (std::size_t turn = level++; const Format format : formats) {
+      if (covers_everything(device) || turn % 3 == 0) check_rows(device, format, turn % 2 == 0);
+      ++turn;
+    }
+  }
+}
+
+TEST_CASE("16-bit sums hold activations of one sign and size, which no Gaussian row has") {
+  const Device device = cpu_levels().at(std::min<std::size_t>(cpu_levels().size() - 1, 1));
+  for (const char* name : {"iq2_xxs", "iq4_nl", "q6_k"}) {
+    check_matmul(device, {.format = Format::named(name),
+                          .n = 530,
+                          .k = 512,
+                          .rows = 30,
+                          .precision = Precision::fast,
+                          .shape_x = [](std::span<float> x) {
+                            for (float& value : x) value = 1 + value / 64;
+                          }});
+  }
+}
+
+TEST_CASE("bf16 activations are within their bound where they are multiplied as they are") {
+  for (const auto& [name, rows] : {std::pair{"bf16", 3}, {"bf16", 30}, {"f16", 30}, {"q4_k", 30}}) {
+    const Format format = Format::named(name);
+    check_matmul(Device::open("cpu"), {.format = format,
+                                       .n = 530,
+                                       .k = round_up(567, format.block_values()),
+                                       .rows = rows,
+                                       .dtype = DType::bfloat16});
   }
 }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "codegen/environment.hpp"
@@ -68,6 +69,55 @@ TEST_CASE("a matmul on the CPU gives the same bits whatever the number of thread
       }
     }
   }
+}
+
+TEST_CASE("matmul_selected on the CPU gives the same bits whatever the number of threads") {
+  constexpr i64 experts = 12;
+  constexpr i64 n = 200;
+  constexpr i64 k = 544;
+  constexpr i64 tokens = 300;
+  const auto blocks = support::random_blocks(q5_0, experts * n * k, 1);
+  const Weight weight(blocks, q5_0, std::array<std::int64_t, 3>{experts, n, k}, false, Device::open("cpu"));
+  const std::vector<float> x = support::gaussian(tokens * k, 2);
+  // Expert 0 has several bands of rows, and the others from 1 row to 150.
+  std::vector<std::int32_t> indices(tokens * 2);
+  for (i64 token = 0; token < tokens; ++token) indices[2 * token + 1] = 1 + std::countr_zero(u64(token + 1));
+  const auto run = [&](int threads) {
+    const ScopedThreads scope(threads);
+    std::vector<float> out(tokens * 2 * n);
+    matmul_selected({x.data(), DType::float32, {tokens, 1, k}}, weight, {indices.data(), DType::int32, {tokens, 2}},
+                    {out.data(), DType::float32, {tokens, 2, n}});
+    return out;
+  };
+  const std::vector<float> alone = run(1);
+  const std::size_t expert_bytes = blocks.size() / experts;
+  for (i64 row = 0; row < 2 * tokens; row += 3) {
+    const support::BlockMatrix expert{std::span(blocks).subspan(indices[row] * expert_bytes, expert_bytes), q5_0, n, k};
+    REQUIRE(error_of_rows(&alone[row * n], n, std::span(x).subspan(row / 2 * k, k), expert) < 1e-5);
+  }
+  for (const int threads : {2, 5, 16}) CHECK(run(threads) == alone);
+}
+
+TEST_CASE("results too large for the cache are right at any alignment") {
+  constexpr i64 rows = 2200;
+  constexpr i64 k = 2080;
+  const ScopedThreads two(2);
+  const auto blocks = support::random_blocks(q5_0, rows * k, 1);
+  const Weight weight(blocks, q5_0, std::array<std::int64_t, 2>{rows, k}, false, Device::open("cpu"));
+  std::vector<float> values(rows * k);
+  q5_0.decode(blocks, false, values);
+  // Each row starts 4 bytes further into a line than the one before.
+  std::vector<float> got(rows * (k + 1));
+  const TensorView out(got.data(), DType::float32, {rows, k}, {k + 1, 1});
+  const auto count_wrong = [&](const auto& expected) {
+    i64 wrong = 0;
+    for (i64 i = 0; i < rows * k; ++i) wrong += got[i + i / k] == expected(i) ? 0 : 1;
+    return wrong;
+  };
+  dequantize(weight, out);
+  CHECK(count_wrong([&](i64 i) { return values[i]; }) == 0);
+  multiply({values.data(), DType::float32, {rows, k}}, weight[0], out);
+  CHECK(count_wrong([&](i64 i) { return values[i] * values[i % k]; }) == 0);
 }
 
 TEST_CASE("the CPU touches nothing past the blocks, the activations, the bias or the results") {

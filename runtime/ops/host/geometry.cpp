@@ -10,12 +10,21 @@ namespace {
 // A task is worth more than handing it out, and there are enough of them for a slow core to take fewer.
 constexpr i64 least_task_bytes = 64 << 10;
 constexpr i64 tasks_per_thread = 8;
+// Results above both of these would not stay in the last cache for whoever reads them next.
+constexpr i64 most_cached_bytes = 16 << 20;
+constexpr i64 most_cached_bytes_per_thread = 2 << 20;
 
 }  // namespace
 
 int vector_bytes_of(const Target& target) {
-  if (target.cpu >= CpuLevel::x86_64_v4 && target.cpu <= CpuLevel::x86_64_v4_bf16) return 64;
+  if (target.cpu == CpuLevel::x86_64_v4 || byte_product_of(target) == ByteProduct::unsigned_quads) return 64;
   return target.cpu == CpuLevel::x86_64_v3 ? 32 : 16;
+}
+
+ByteProduct byte_product_of(const Target& target) {
+  if (target.cpu == CpuLevel::x86_64_v4_vnni || target.cpu == CpuLevel::x86_64_v4_bf16)
+    return ByteProduct::unsigned_quads;
+  return target.cpu == CpuLevel::armv8_2_a ? ByteProduct::signed_quads : ByteProduct::pairs;
 }
 
 PackedMatrix packed_matrix(const WeightExtent& extent, const Target& target) {
@@ -30,6 +39,16 @@ PackedMatrix packed_matrix(const WeightExtent& extent, const Target& target) {
 int streaming_tasks(i64 bytes, i64 pieces, Capacity capacity) {
   const i64 wanted = std::min(bytes / least_task_bytes, capacity.processors * tasks_per_thread);
   return static_cast<int>(std::clamp<i64>(wanted, 1, pieces));
+}
+
+Output plan_output(const Stack& stack, i64 matrices, i64 rows, i64 width, Capacity capacity) {
+  const i64 bytes = matrices * rows * width * size_of(static_cast<DType>(stack.first.element));
+  return {.stack = stack,
+          .matrices = static_cast<int>(matrices),
+          .rows = static_cast<int>(rows),
+          .width = static_cast<int>(width),
+          .tasks = streaming_tasks(bytes, matrices * rows * divide_up(width, chunk_values), capacity),
+          .streams = bytes > std::max(most_cached_bytes, most_cached_bytes_per_thread * capacity.processors)};
 }
 
 }  // namespace rudajit::host

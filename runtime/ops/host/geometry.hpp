@@ -8,10 +8,14 @@ namespace rudajit::host {
 
 int vector_bytes_of(const Target& target);
 
+ByteProduct byte_product_of(const Target& target);
+
 /// The weight, with no memory yet.
 PackedMatrix packed_matrix(const WeightExtent& extent, const Target& target);
 
 /// How many tasks to make of `bytes` of memory traffic, which falls into `pieces`.
 int streaming_tasks(i64 bytes, i64 pieces, Capacity capacity);
+
+Output plan_output(const Stack& stack, i64 matrices, i64 rows, i64 width, Capacity capacity);
 
 }  // namespace rudajit::host

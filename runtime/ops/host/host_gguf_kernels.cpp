@@ -12,12 +12,19 @@
 namespace rudajit::host {
 namespace {
 
-Variant pack_variant(Format format, bool big_endian, const Target& target) {
-  return {templates().pack, target, {format.index(), big_endian ? 1 : 0}};
+Variant pack_variant(const KernelTemplate& kernel, Format format, bool big_endian, const Target& target) {
+  return {kernel, target, {format.index(), big_endian ? 1 : 0}};
 }
 
-Variant dequantize_variant(Format format, const Target& target) {
-  return {templates().dequantize, target, {format.index()}};
+Variant format_variant(const KernelTemplate& kernel, Format format, const Target& target) {
+  return {kernel, target, {format.index()}};
+}
+
+Variant elementwise_variant(const Target& target) { return {templates().elementwise, target, std::span<const int>()}; }
+
+void launch(const PackedWeight& weight, const Variant& variant, i64 tasks, const void* arguments) {
+  weight.device.backend().launch({.variant = variant, .grid = {static_cast<std::uint32_t>(tasks), 1, 1}}, arguments,
+                                 {});
 }
 
 PackedMatrix matrix_of(const PackedWeight& weight, i64 index) {
@@ -26,11 +33,27 @@ PackedMatrix matrix_of(const PackedWeight& weight, i64 index) {
   return matrix;
 }
 
+void launch_packing(const KernelTemplate& kernel, const PackedWeight& weight, const std::byte* blocks,
+                    bool big_endian) {
+  const Backend& backend = weight.device.backend();
+  const PackedMatrix first = matrix_of(weight, 0);
+  const i64 strips = weight.extent.count * first.strips;
+  const PackArguments arguments{
+      .blocks = reinterpret_cast<u8*>(const_cast<std::byte*>(blocks)),
+      .row_bytes = weight.extent.file_row_bytes(),
+      .weight = first,
+      .matrices = weight.extent.count,
+      .strips_per_task = divide_up(strips, streaming_tasks(weight.extent.file_bytes(), strips, backend.capacity()))};
+  launch(weight, pack_variant(kernel, weight.extent.format, big_endian, backend.target()),
+         divide_up(strips, arguments.strips_per_task), &arguments);
+}
+
 class HostGgufKernels final : public GgufKernels {
  public:
   [[nodiscard]] std::span<const KernelTemplate* const> templates() const override {
     static const Templates& all = host::templates();
-    static const std::array list{&all.pack, &all.dequantize, &all.prepare, &all.matmul_direct, &all.matmul_panel};
+    static const std::array list{&all.pack,        &all.unpack,  &all.dequantize,    &all.gather,
+                                 &all.elementwise, &all.prepare, &all.matmul_direct, &all.matmul_panel};
     return list;
   }
 
@@ -40,55 +63,74 @@ class HostGgufKernels final : public GgufKernels {
   }
 
   void pack(std::span<const std::byte> blocks, bool big_endian, const PackedWeight& weight) const override {
-    Backend& backend = weight.device.backend();
-    const PackedMatrix first = matrix_of(weight, 0);
-    const i64 strips = weight.extent.count * first.strips;
-    const PackArguments arguments{
-        .blocks = reinterpret_cast<const u8*>(blocks.data()),
-        .row_bytes = weight.extent.file_row_bytes(),
-        .weight = first,
-        .matrices = weight.extent.count,
-        .strips_per_task = divide_up(strips, streaming_tasks(std::ssize(blocks), strips, backend.capacity()))};
-    backend.launch({.variant = pack_variant(weight.extent.format, big_endian, backend.target()),
-                    .grid = {static_cast<std::uint32_t>(divide_up(strips, arguments.strips_per_task)), 1, 1}},
-                   &arguments, {});
+    launch_packing(host::templates().pack, weight, blocks.data(), big_endian);
   }
 
-  void dequantize(const PackedWeight& weight, i64 matrix, const Matrix& out, Stream stream) const override {
-    Backend& backend = weight.device.backend();
-    const PackedMatrix packed = matrix_of(weight, matrix);
-    const int tasks = streaming_tasks(weight.extent.rows * weight.extent.width * 2, packed.strips, backend.capacity());
-    const DequantizeArguments arguments{.weight = packed, .out = out, .tasks = tasks};
-    backend.launch({.variant = dequantize_variant(weight.extent.format, backend.target()),
-                    .grid = {static_cast<std::uint32_t>(tasks), 1, 1}},
-                   &arguments, stream);
+  void unpack(const PackedWeight& weight, std::byte* blocks, Stream /*stream*/) const override {
+    launch_packing(host::templates().unpack, weight, blocks, weight.big_endian);
+  }
+
+  void dequantize(const PackedWeight& weight, i64 matrix, const Matrix& out, Stream /*stream*/) const override {
+    const Backend& backend = weight.device.backend();
+    const WeightExtent& extent = weight.extent;
+    // Planned as part of the whole weight, which is what would have to fit the cache.
+    DequantizeArguments arguments{matrix_of(weight, matrix),
+                                  plan_output({out, 0}, extent.count, extent.rows, extent.width, backend.capacity())};
+    arguments.out.tasks = streaming_tasks(extent.rows * extent.width * 2, arguments.weight.strips, backend.capacity());
+    launch(weight, format_variant(host::templates().dequantize, extent.format, backend.target()), arguments.out.tasks,
+           &arguments);
   }
 
   void matmul(const MatmulCall& call) const override { run_matmul(call); }
+  void matmul_selected(const SelectedCall& call) const override { run_matmul_selected(call); }
 
-  void unpack(const PackedWeight& /*weight*/, std::byte* /*blocks*/, Stream /*stream*/) const override {
-    throw Error("unpack is not written yet");
+  void gather(const GatherCall& call) const override {
+    const Backend& backend = call.weight.device.backend();
+    const WeightExtent& extent = call.weight.extent;
+    const GatherArguments arguments{matrix_of(call.weight, 0), call.indices,
+                                    plan_output(call.out, call.matrices, call.rows, extent.width, backend.capacity()),
+                                    call.status};
+    launch(call.weight, format_variant(host::templates().gather, extent.format, backend.target()), arguments.out.tasks,
+           &arguments);
   }
-  void matmul_selected(const SelectedCall& /*call*/) const override { throw Error("not written yet"); }
-  void gather(const GatherCall& /*call*/) const override { throw Error("not written yet"); }
-  void elementwise(const ElementwiseCall& /*call*/) const override { throw Error("not written yet"); }
-  void add_unpack_variants(const WeightExtent& /*extent*/, bool /*big_endian*/, const Target& /*target*/,
-                           std::vector<Variant>& /*variants*/) const override {}
-  void add_selected_variants(const WeightExtent& /*extent*/, DType /*dtype*/, Precision /*precision*/,
-                             const Target& /*target*/, std::vector<Variant>& /*variants*/) const override {}
-  void add_gather_variants(const WeightExtent& /*extent*/, DType /*dtype*/, const Target& /*target*/,
-                           std::vector<Variant>& /*variants*/) const override {}
-  void add_elementwise_variants(DType /*dtype*/, const Target& /*target*/,
-                                std::vector<Variant>& /*variants*/) const override {}
+
+  void elementwise(const ElementwiseCall& call) const override {
+    const Backend& backend = call.weight.device.backend();
+    ElementwiseArguments arguments{
+        call.x, reinterpret_cast<const float*>(call.weight.values.get()),
+        plan_output(call.out, call.matrices, call.rows, call.weight.extent.width, backend.capacity()), call.multiplies};
+    // In place, each line has just been read.
+    if (call.x.first.data == call.out.first.data) arguments.out.streams = false;
+    launch(call.weight, elementwise_variant(backend.target()), arguments.out.tasks, &arguments);
+  }
 
   void add_pack_variants(const WeightExtent& extent, bool big_endian, const Target& target,
                          std::vector<Variant>& variants) const override {
-    variants.push_back(pack_variant(extent.format, big_endian, target));
+    variants.push_back(pack_variant(host::templates().pack, extent.format, big_endian, target));
+  }
+
+  void add_unpack_variants(const WeightExtent& extent, bool big_endian, const Target& target,
+                           std::vector<Variant>& variants) const override {
+    variants.push_back(pack_variant(host::templates().unpack, extent.format, big_endian, target));
   }
 
   void add_dequantize_variants(const WeightExtent& extent, DType /*dtype*/, const Target& target,
                                std::vector<Variant>& variants) const override {
-    variants.push_back(dequantize_variant(extent.format, target));
+    variants.push_back(format_variant(host::templates().dequantize, extent.format, target));
+  }
+
+  void add_gather_variants(const WeightExtent& extent, DType /*dtype*/, const Target& target,
+                           std::vector<Variant>& variants) const override {
+    variants.push_back(format_variant(host::templates().gather, extent.format, target));
+  }
+
+  void add_elementwise_variants(DType /*dtype*/, const Target& target, std::vector<Variant>& variants) const override {
+    variants.push_back(elementwise_variant(target));
+  }
+
+  void add_selected_variants(const WeightExtent& extent, DType dtype, Precision precision, const Target& target,
+                             std::vector<Variant>& variants) const override {
+    add_matmul_variants(extent, dtype, precision, target, variants);
   }
 
   void add_matmul_variants(const WeightExtent& extent, DType dtype, Precision precision, const Target& target,

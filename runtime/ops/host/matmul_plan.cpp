@@ -22,7 +22,6 @@ constexpr double prepare_cost = 150;  // of a row
 constexpr double fetch_cost = 80;     // of a row that another core prepared
 // And for one call.
 constexpr double barrier_cost = 6000;
-constexpr double least_task_cost = 8000;
 constexpr double most_tasks_each = 32;
 
 template <class F>
@@ -37,10 +36,15 @@ constexpr LevelRange range_if_quantized() {
 #define RJ_RANGE(NAME) range_if_quantized<formats::NAME>(),
 constexpr std::array level_ranges{RJ_FORMATS(RJ_RANGE)};
 
-/// Rounding plain weights pays only where they serve many rows, and where pairs of 16 bits are multiplied at once.
-Record wide_record(const MatmulProblem& problem, const MatmulChoices& choices) {
+/// Weights change their form only where they serve many rows, and where pairs of 16 bits are multiplied at once.
+Form wide_form(const MatmulProblem& problem, const MatmulChoices& choices) {
+  const Layout& layout = layout_of(problem.extent.format);
+  if (problem.dtype == DType::bfloat16 && problem.target.cpu == CpuLevel::x86_64_v4_bf16 &&
+      (!choices.direct() || layout.encoding == Encoding::bf16)) {
+    return Form::bfloat16;
+  }
   const bool rounds = problem.precision == Precision::fast && !choices.direct() && vector_bytes_of(problem.target) > 16;
-  return rounds ? short_record : float_record(layout_of(problem.extent.format));
+  return rounds ? Form::rounded : Form::float32;
 }
 
 }  // namespace
@@ -49,17 +53,27 @@ MatmulKernels plan_kernels(const MatmulProblem& problem, const MatmulChoices& ch
   const Target& target = problem.target;
   const Layout& layout = layout_of(problem.extent.format);
   const int format = problem.extent.format.index();
-  const ByteScheme bytes(layout, level_ranges[format],
-                         target.cpu == CpuLevel::x86_64_v4_vnni || target.cpu == CpuLevel::x86_64_v4_bf16,
-                         !choices.direct());
-  const Record record = multiplies_bytes(problem) ? bytes.record : wide_record(problem, choices);
-  const int rounded = record.rounded ? 1 : 0;
-  return {.prepare = {templates().prepare, target, {rounded, record.group}},
-          .multiply = choices.direct()
-                          ? Variant(templates().matmul_direct, target, {format, rounded, choices.rows})
-                          : Variant(templates().matmul_panel, target, {format, rounded, choices.strips, choices.rows}),
-          .record = record,
-          .sum_factor = -bytes.offset};
+  const auto kernels = [&](Record record, int run, int sum_factor, int most_mean) -> MatmulKernels {
+    const int form = static_cast<int>(record.form);
+    return {.prepare = {templates().prepare, target, {form, record.group, run}},
+            .multiply = choices.direct()
+                            ? Variant(templates().matmul_direct, target, {format, form, choices.rows})
+                            : Variant(templates().matmul_panel, target, {format, form, choices.strips, choices.rows}),
+            .record = record,
+            .sum_factor = sum_factor,
+            .most_mean = most_mean};
+  };
+  if (!multiplies_bytes(problem)) return kernels(wide_record(wide_form(problem, choices), layout), 0, 0, 0);
+  const ByteScheme bytes(layout, level_ranges[format], byte_product_of(target), !choices.direct());
+  return kernels(bytes.record, bytes.run, -bytes.offset, bytes.most_mean);
+}
+
+double strip_cost(i64 width, const Record& record, int rows) {
+  return static_cast<double>(width) / chunk_values * (decode_cost + product_cost * record.value_bytes() * rows);
+}
+
+std::size_t kernel_scratch_bytes(const MatmulChoices& choices, int padded_rows, const Target& target) {
+  return static_cast<std::size_t>(panel_strip_vectors + padded_rows) * choices.strips * vector_bytes_of(target);
 }
 
 i64 slab_rows(const MatmulProblem& problem, const MatmulChoices& choices) {
@@ -74,9 +88,7 @@ MatmulSplit plan_split(const MatmulProblem& slab, const MatmulChoices& choices, 
   const int panel_strips = std::max(choices.strips, 1);
   const int panels = divide_up(weight.strips, panel_strips);
   const int tiles = divide_up(static_cast<int>(slab.rows), choices.rows);
-  const auto panel_cost = [&](int rows) {
-    return chunks * panel_strips * (decode_cost + product_cost * record.value_bytes() * rows);
-  };
+  const auto panel_cost = [&](int rows) { return panel_strips * strip_cost(weight.width, record, rows); };
   const int threads = static_cast<int>(
       std::clamp<double>(panels * panel_cost(tiles * choices.rows) / least_task_cost, 1, capacity.processors));
 
@@ -106,8 +118,7 @@ MatmulSplit plan_split(const MatmulProblem& slab, const MatmulChoices& choices, 
             .private_records = alone <= together};
   }
   best.band_record_bytes = round_up(static_cast<std::size_t>(weight.chunks()) * best.band_rows * record.bytes(), 64);
-  best.kernel_scratch_bytes =
-      static_cast<std::size_t>(panel_strip_vectors + best.band_rows) * choices.strips * vector_bytes_of(slab.target);
+  best.kernel_scratch_bytes = kernel_scratch_bytes(choices, best.band_rows, slab.target);
   return best;
 }
 

@@ -12,9 +12,17 @@ struct MatmulKernels {
   Variant multiply;
   Record record;
   int sum_factor;
+  int most_mean;
 };
 
 MatmulKernels plan_kernels(const MatmulProblem& problem, const MatmulChoices& choices);
+
+/// Rough cycles to multiply one strip by this many rows, and the least that a task should take.
+double strip_cost(i64 width, const Record& record, int rows);
+inline constexpr double least_task_cost = 8000;
+
+/// What the matmul kernel of a worker needs for this many rows.
+std::size_t kernel_scratch_bytes(const MatmulChoices& choices, int padded_rows, const Target& target);
 
 /// A call is done in slabs of this many rows, or nearly, which bounds its scratch and keeps that in the cache.
 i64 slab_rows(const MatmulProblem& problem, const MatmulChoices& choices);

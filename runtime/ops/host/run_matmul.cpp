@@ -3,54 +3,29 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/device/cpu/cpu_backend.hpp"
-#include "runtime/ops/host/geometry.hpp"
-#include "runtime/ops/host/matmul_plan.hpp"
+#include "runtime/ops/host/bound_kernels.hpp"
 
 namespace rudajit::host {
 namespace {
 
-Matrix from_row(Matrix matrix, i64 row) {
-  if (matrix.element == Element::float32) {
-    matrix.data = matrix.at<types::float32>(row, 0);
-  } else {
-    matrix.data = matrix.at<types::float16>(row, 0);
-  }
-  return matrix;
-}
-
-/// The two kernels, and all their arguments but those that depend on the band. Workers read it from one core's cache,
-/// so it holds copies, not references.
+/// Workers read it from one core's cache, so it holds copies, not references.
 struct Slab {
-  HostKernel prepare_kernel;
-  HostKernel multiply_kernel;
-  PrepareArguments preparing;
-  MatmulArguments multiplying;
-  int tile_rows;
+  BoundKernels kernels;
+  int first_row = 0;
+  int rows = 0;
   MatmulSplit split{};
 
-  [[nodiscard]] int rows_of(i64 band) const {
-    return std::min(split.band_rows, preparing.rows - static_cast<int>(band) * split.band_rows);
+  [[nodiscard]] RowList rows_of(i64 band) const {
+    const int before = static_cast<int>(band) * split.band_rows;
+    return kernels.row_list(nullptr, first_row + before, std::min(split.band_rows, rows - before));
   }
 
   void prepare(i64 band, u8* records, i64 task, int tasks) const {
-    PrepareArguments arguments = preparing;
-    arguments.x = from_row(arguments.x, band * split.band_rows);
-    arguments.records = records;
-    arguments.rows = rows_of(band);
-    arguments.padded_rows = round_up(arguments.rows, tile_rows);
-    arguments.tasks = tasks;
-    prepare_kernel(&arguments, task, nullptr);
+    kernels.prepare(rows_of(band), records, task, tasks);
   }
 
   void multiply(i64 band, const u8* records, i64 task, void* scratch) const {
-    MatmulArguments arguments = multiplying;
-    arguments.out = from_row(arguments.out, band * split.band_rows);
-    arguments.records = records;
-    arguments.rows = rows_of(band);
-    arguments.padded_rows = round_up(arguments.rows, tile_rows);
-    arguments.tasks = split.band_tasks();
-    multiply_kernel(&arguments, task, scratch);
+    kernels.multiply(0, rows_of(band), records, Part::of(task, split.band_tasks(), kernels.panels()), scratch);
   }
 };
 
@@ -96,22 +71,12 @@ void run_matmul(const MatmulCall& call) {
   MatmulProblem problem{call.weight.extent, call.rows, static_cast<DType>(call.x.element), call.precision,
                         backend.target()};
   const MatmulChoices choices = call.choices != nullptr ? MatmulChoices::from(*call.choices) : default_choices(problem);
-  const MatmulKernels kernels = plan_kernels(problem, choices);
-
-  Slab slab{host_entry_point(kernels.prepare), host_entry_point(kernels.multiply), {}, {}, choices.rows};
-  slab.preparing.width = static_cast<int>(problem.extent.width);
-  slab.preparing.sum_factor = kernels.sum_factor;
-  slab.multiplying.weight = packed_matrix(problem.extent, problem.target);
-  slab.multiplying.weight.data = call.weight.matrix(0);
-  slab.multiplying.bias = call.bias;
-  slab.multiplying.prefetch_bytes = choices.prefetch_bytes;
-
+  Slab slab{{call.weight, problem, choices, {{call.x, 0}, {call.out, 0}, call.bias, call.epilogue}}};
   for (i64 first = 0, step = slab_rows(problem, choices); first < call.rows; first += step) {
     problem.rows = std::min(step, call.rows - first);
-    slab.split = plan_split(problem, choices, kernels.record, capacity);
-    slab.preparing.rows = static_cast<int>(problem.rows);
-    slab.preparing.x = from_row(call.x, first);
-    slab.multiplying.out = from_row(call.out, first);
+    slab.split = plan_split(problem, choices, slab.kernels.record(), capacity);
+    slab.first_row = static_cast<int>(first);
+    slab.rows = static_cast<int>(problem.rows);
     (slab.split.private_records ? run_with_private_records : run_with_shared_records)(slab, backend,
                                                                                       capacity.processors);
   }

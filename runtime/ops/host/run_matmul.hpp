@@ -7,4 +7,6 @@ namespace rudajit::host {
 
 void run_matmul(const MatmulCall& call);
 
+void run_matmul_selected(const SelectedCall& call);
+
 }  // namespace rudajit::host

@@ -7,7 +7,10 @@ namespace rudajit::host {
 
 struct Templates {
   KernelTemplate pack;
+  KernelTemplate unpack;
   KernelTemplate dequantize;
+  KernelTemplate gather;
+  KernelTemplate elementwise;
   KernelTemplate prepare;
   KernelTemplate matmul_direct;
   KernelTemplate matmul_panel;

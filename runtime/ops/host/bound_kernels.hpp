@@ -1,0 +1,75 @@
+// The two kernels of a matmul, loaded, with all their arguments but those that differ from task to task.
+#pragma once
+
+#include <algorithm>
+
+#include "runtime/device/cpu/cpu_backend.hpp"
+#include "runtime/ops/host/geometry.hpp"
+#include "runtime/ops/host/matmul_plan.hpp"
+
+namespace rudajit::host {
+
+struct MatmulTensors {
+  Stack x;
+  Stack out;
+  Matrix bias;
+  const Epilogue* epilogue;
+};
+
+class BoundKernels {
+ public:
+  BoundKernels(const PackedWeight& weight, const MatmulProblem& problem, const MatmulChoices& choices,
+               const MatmulTensors& tensors)
+      : choices_(choices) {
+    const MatmulKernels kernels = plan_kernels(problem, choices);
+    prepare_ = host_entry_point(kernels.prepare);
+    multiply_ = host_entry_point(kernels.multiply);
+    record_ = kernels.record;
+    preparing_.x = tensors.x;
+    preparing_.width = static_cast<int>(weight.extent.width);
+    preparing_.sum_factor = kernels.sum_factor;
+    preparing_.most_mean = kernels.most_mean;
+    multiplying_.weight = packed_matrix(weight.extent, problem.target);
+    multiplying_.weight.data = weight.matrix(0);
+    multiplying_.out = tensors.out;
+    multiplying_.prefetch_bytes = choices.prefetch_bytes;
+    multiplying_.bias = tensors.bias;
+    multiplying_.operands = tensors.epilogue == nullptr ? nullptr : &tensors.epilogue->operands;
+  }
+
+  [[nodiscard]] const MatmulChoices& choices() const { return choices_; }
+  [[nodiscard]] const Record& record() const { return record_; }
+  [[nodiscard]] const PackedMatrix& weight() const { return multiplying_.weight; }
+  [[nodiscard]] int panels() const { return divide_up(weight().strips, std::max(choices_.strips, 1)); }
+
+  [[nodiscard]] RowList row_list(const RowPlace* places, int first, int count) const {
+    return {places, first, count, round_up(count, choices_.rows)};
+  }
+
+  void prepare(const RowList& rows, u8* records, i64 task, int tasks) const {
+    PrepareArguments arguments = preparing_;
+    arguments.rows = rows;
+    arguments.records = records;
+    arguments.tasks = tasks;
+    prepare_(&arguments, task, nullptr);
+  }
+
+  void multiply(i64 matrix, const RowList& rows, const u8* records, Part panels, void* scratch) const {
+    MatmulArguments arguments = multiplying_;
+    arguments.weight.data += matrix * weight().strips * weight().strip_bytes;
+    arguments.rows = rows;
+    arguments.records = records;
+    arguments.panels = panels;
+    multiply_(&arguments, 0, scratch);
+  }
+
+ private:
+  MatmulChoices choices_;
+  Record record_{};
+  HostKernel prepare_ = nullptr;
+  HostKernel multiply_ = nullptr;
+  PrepareArguments preparing_{};
+  MatmulArguments multiplying_{};
+};
+
+}  // namespace rudajit::host

@@ -1,0 +1,93 @@
+// Writes a caller's array a chunk of a row at a time, for kernels whose limit is memory.
+#pragma once
+
+#include "host/arguments.hpp"
+#include "host/matrix_io.hpp"
+
+namespace rudajit::host {
+
+/// A task's share of an output, counted in chunks of rows, and a place in that.
+class Pieces {
+ public:
+  RJ_FN Pieces(const Output& out, i64 task) : rows_(out.rows), chunks_(divide_up(out.width, chunk_values)) {
+    const Part share = Part::of(task, out.tasks, i64{out.matrices} * rows_ * chunks_);
+    left_ = share.end - share.first;
+    place = {share.first / chunks_ / rows_, share.first / chunks_ % rows_};
+    chunk = share.first % chunks_;
+  }
+
+  [[nodiscard]] RJ_FN bool done() const { return left_ <= 0; }
+
+  RJ_FN void advance() {
+    --left_;
+    if (++chunk < chunks_) return;
+    chunk = 0;
+    place.advance(rows_);
+  }
+
+  RowPlace place;
+  int chunk;
+
+ private:
+  int rows_;
+  int chunks_;
+  int left_;
+};
+
+class RowWriter {
+ public:
+  /// With `streams`, stores go past the cache where their address allows, which saves reading each line first.
+  explicit RJ_FN RowWriter(const Output& out)
+      : to_(out.stack), width_(out.width), streams_(out.streams && can_stream) {}
+  RowWriter(const RowWriter&) = delete;
+  RowWriter& operator=(const RowWriter&) = delete;
+
+  RJ_FN ~RowWriter() {
+#ifdef __x86_64__
+    // Nothing else orders such stores before the end of the task.
+    if (streams_) __builtin_ia32_sfence();
+#endif
+  }
+
+  /// `values(i)` gives vector i of the chunk.
+  template <class Source>
+  RJ_FN void write(RowPlace place, int chunk, const Source& values) const {
+    const Matrix row = place.in(to_);
+    const int column = chunk * chunk_values;
+    const int count = lesser(chunk_values, width_ - column);
+    const int whole = row.column_stride == 1 ? count / lanes : 0;
+    u8* first = address_of(row, column);
+    with_element(row.element, [&](auto type) RJ_INLINE {
+      write_whole(first, whole, [&](i64 i) RJ_INLINE { return narrow<decltype(type)>(values(i)); });
+    });
+#pragma nounroll
+    for (int i = whole; i * lanes < count; ++i) {
+      store_strided(row, 0, column + i * lanes, lesser(lanes, count - i * lanes), values(i));
+    }
+  }
+
+ private:
+#ifdef RJ_X86
+  static constexpr bool can_stream = true;
+#else
+  static constexpr bool can_stream = false;
+#endif
+
+  template <class Source>
+  RJ_FN void write_whole(u8* first, int count, const Source& stored) const {
+    using Stored = decltype(stored(0));
+    if (streams_ && reinterpret_cast<u64>(first) % sizeof(Stored) == 0) {
+#pragma unroll 2
+      for (i64 i = 0; i < count; ++i) __builtin_nontemporal_store(stored(i), reinterpret_cast<Stored*>(first) + i);
+    } else {
+#pragma unroll 2
+      for (i64 i = 0; i < count; ++i) store(first + i * sizeof(Stored), stored(i));
+    }
+  }
+
+  Stack to_;
+  int width_;
+  bool streams_;
+};
+
+}  // namespace rudajit::host

@@ -1,0 +1,46 @@
+// One chunk of Strips strips by Rows rows of activations wider than a byte. Each chunk is summed by itself, which keeps
+// long rows accurate.
+#pragma once
+
+#include "host/wide_chunk.hpp"
+#include "host/word_dot.hpp"
+
+namespace rudajit::host {
+
+template <class Format, Form As, int Strips, int Rows>
+struct WideTile {
+  using Chunk = WideChunk<Format, As>;
+  static constexpr Record record = wide_record(As, Format::layout);
+
+  template <class Hook>
+  static RJ_FN void add(Floats (&sums)[Rows][Strips], const Chunk* chunks, const u8* records, int units,
+                        const Hook& each_unit) {
+    WordTotal<As> totals[Rows][Strips] = {};
+#pragma nounroll
+    for (int u = 0; u < units; ++u) {
+      each_unit(u);
+#pragma unroll 2
+      for (i64 j = i64{u} * Chunk::unit_words; j < i64{u + 1} * Chunk::unit_words; ++j) {
+        RJ_UNROLL
+        for (int r = 0; r < Rows; ++r) {
+          const Words x = broadcast<u32>(records + r * record.bytes() + 4 * j);
+          RJ_UNROLL
+          for (int s = 0; s < Strips; ++s) add_products<As>(totals[r][s], chunks[s].words[j], x);
+        }
+      }
+    }
+    RJ_UNROLL
+    for (int i = 0; i < Rows * Strips; ++i) {
+      const int r = i / Strips;
+      const int s = i % Strips;
+      if constexpr (As == Form::rounded) {
+        const Floats scale = broadcast<float>(records + r * record.bytes() + record.scale_at());
+        sums[r][s] += convert<Floats>(totals[r][s]) * chunks[s].scale[0] * scale;
+      } else {
+        sums[r][s] += totals[r][s];
+      }
+    }
+  }
+};
+
+}  // namespace rudajit::host
