@@ -10,6 +10,7 @@
 #include "tools/bench/cublas_peer.hpp"
 #include "tools/bench/ggml_peer.hpp"
 #include "tools/bench/limits.hpp"
+#include "tools/bench/operation_case.hpp"
 #include "tools/bench/report.hpp"
 #include "tools/support/random_data.hpp"
 
@@ -31,21 +32,27 @@ class Benchmark {
  public:
   explicit Benchmark(const Options& options) : options_(options), device_(Device::open(options.device)) {
     results_.device = device_.model() + " (" + device_.target() + ")";
-  }
-
-  Results run() {
     if (options_.rig.hardware == Hardware::gpu) {
-      compile_on_all_cores();
       attempt(results_.peer_failures, "limits", [&] { results_.limits = measure_gpu_limits(device_, options_); });
     }
     if (options_.rig.hardware == Hardware::cpu) results_.limits = measure_cpu_limits(device_, options_);
     if (options_.peers) attempt(results_.peer_failures, "ggml", [&] { ggml_ = std::make_unique<GgmlPeer>(options_); });
-    print_heading(options_, results_);
+    print_limits(options_, results_);
+  }
+
+  void run(const Options& options) {
+    options_ = options;
+    if (options_.rig.hardware == Hardware::gpu && options_.operation == Operation::matmul) compile_on_all_cores();
+    if (options_.rig.hardware == Hardware::cpu) {
+      memory_ = (multiplies_matrices(options_.operation) ? memory_reader : memory_copier)(device_, options_);
+    }
+    print_heading(options_);
     for (const Shape shape : options_.shapes) {
       attempt(results_.failures, fmt::format("{}x{}", shape.n, shape.k), [&] { run_shape(shape); });
     }
-    return results_;
   }
+
+  [[nodiscard]] const Results& results() const { return results_; }
 
  private:
   /// What fails to compile here fails again, with its reason, in the call that needs it.
@@ -76,23 +83,55 @@ class Benchmark {
 
   void run_shape(Shape shape) {
     cublas_.clear();
-    if (options_.peers && options_.rig.hardware == Hardware::gpu) {
-      attempt(results_.peer_failures, "cuBLAS", [&] { cublas_ = measure_cublas(device_, options_, shape); });
+    if (options_.peers && options_.rig.hardware == Hardware::gpu && multiplies_matrices(options_.operation)) {
+      attempt(results_.peer_failures, "cuBLAS",
+              [&] { cublas_ = measure_cublas(device_, options_, cublas_shape(shape)); });
     }
     for (const DType dtype : options_.dtypes) {
+      if (options_.operation != Operation::matmul) {
+        for_each_format(shape, [&](Format format) { run_other({options_, format, shape}, dtype); });
+        continue;
+      }
       const Activations x(dtype, options_.rows.back(), shape.k, options_.seed);
       const DeviceOperands operands(device_, x, shape);
-      with_ggml([&] { ggml_->set_activations(x, shape); });
-      for (const Format format : options_.formats) {
-        if (!fits(format, shape)) {
-          fmt::print("{}: skipped, since {} is not whole blocks of {}\n", format.name(), shape.k,
-                     format.block_values());
-          continue;
-        }
-        attempt(results_.failures, fmt::format("{} {}x{}", format.name(), shape.n, shape.k),
-                [&] { run_weight(format, shape, x, operands); });
-        if (!options_.json_path.empty()) write_json(options_, results_);
+      with_ggml([&] { ggml_->set_activations(x, shape, x.rows()); });
+      for_each_format(shape, [&](Format format) { run_weight(format, shape, x, operands); });
+    }
+  }
+
+  /// One expert alone would leave most of a GPU idle, so cuBLAS gets those of a token as one matrix.
+  [[nodiscard]] Shape cublas_shape(Shape shape) const {
+    return {shape.n * (selects(options_.operation) ? options_.picked : 1), shape.k};
+  }
+
+  template <class Work>
+  void for_each_format(Shape shape, const Work& work) {
+    for (const Format format : options_.formats) {
+      if (!fits(format, shape)) {
+        fmt::print("{}: skipped, since {} is not whole blocks of {}\n", format.name(), shape.k, format.block_values());
+        continue;
       }
+      attempt(results_.failures, fmt::format("{} {}x{}", format.name(), shape.n, shape.k), [&] { work(format); });
+      if (!options_.json_path.empty()) write_json(options_, results_);
+    }
+  }
+
+  void run_other(const OperationWeight& weight, DType dtype) {
+    const std::vector<Weight> copies = weight.pack(device_);
+    bool ggml_has_format = false;
+    with_ggml([&] { ggml_has_format = ggml_->set_weight(weight); });
+    for (const std::int64_t rows : options_.rows) {
+      const OperationCase batch(options_, weight, dtype, rows);
+      std::vector<Cell> cells;
+      std::vector<Contender> contenders;
+      for (const Precision precision : options_.precisions) {
+        Cell& cell = cells.emplace_back(new_cell(weight.format, weight.shape, rows, precision, dtype));
+        cell.bytes = batch.bytes;
+        cell.operations = batch.operations;
+        contenders.push_back(batch.contender(device_, copies, precision));
+      }
+      if (ggml_has_format) with_ggml([&] { contenders.push_back(ggml_->contender(batch)); });
+      race(cells, contenders, true);
     }
   }
 
@@ -114,7 +153,9 @@ class Benchmark {
       cells.reserve(options_.precisions.size());  // contenders point into them
       std::vector<Contender> contenders;
       for (const Precision precision : options_.precisions) {
-        Cell& cell = cells.emplace_back(new_cell(w, rows, precision, x.dtype()));
+        Cell& cell = cells.emplace_back(new_cell(format, shape, rows, precision, x.dtype()));
+        cell.bytes = timing::bytes_of_call(w, x.dtype(), rows);
+        cell.operations = timing::operations_of_call(shape, rows);
         const auto enter = [&](const NamedPlan& plan) {
           return operands.contender(batch, expected, copies, {.precision = precision, .plan = &plan.choices});
         };
@@ -128,52 +169,57 @@ class Benchmark {
         }
       }
       if (ggml_has_format) with_ggml([&] { contenders.push_back(ggml_->contender(batch, expected)); });
-      if (options_.rig.hardware == Hardware::cpu) {
-        // A virtual machine's read rate can change by half within a run, as its cores are moved about.
-        const double read_rate = measure_read_rate(device_, options_);
-        for (Cell& cell : cells) cell.read_rate = read_rate;
-      }
-      record(cells, timing::race(contenders, options_.rounds));
+      race(cells, contenders, rows <= timing::most_streaming_rows);
     }
   }
 
-  [[nodiscard]] Cell new_cell(const support::BlockMatrix& w, std::int64_t rows, Precision precision,
-                              DType dtype) const {
-    Cell cell{.format = w.format,
-              .shape = {w.n, w.k},
+  [[nodiscard]] Cell new_cell(Format format, Shape shape, std::int64_t rows, Precision precision, DType dtype) const {
+    Cell cell{.operation = options_.operation,
+              .format = format,
+              .shape = shape,
               .rows = rows,
               .precision = precision,
-              .dtype = dtype,
-              .bytes = timing::bytes_of_call(w, dtype, rows),
-              .operations = timing::operations_of_call({w.n, w.k}, rows),
-              .peak_rate = precision == Precision::fast ? results_.limits.int8_rate : results_.limits.f32_rate};
+              .dtype = dtype};
+    if (!multiplies_matrices(cell.operation)) return cell;
+    cell.peak_rate = precision == Precision::fast ? results_.limits.int8_rate : results_.limits.f32_rate;
     if (!cublas_.empty()) {
       const std::int64_t busy_rows = std::max(rows, arithmetic_bound_rows);
-      cell.cublas = cublas_.at(rows);
-      cell.peak_rate = timing::operations_of_call(cell.shape, busy_rows) / cublas_.at(busy_rows).seconds;
+      if (cell.operation == Operation::matmul) cell.cublas = cublas_.at(rows);
+      cell.peak_rate = timing::operations_of_call(cublas_shape(shape), busy_rows) / cublas_.at(busy_rows).seconds;
     }
     return cell;
   }
 
-  /// `figures` has one for each cell, and then ggml's, if it took part.
-  void record(std::vector<Cell>& cells, const std::vector<Figure>& figures) {
+  /// `contenders` has one for each cell, and then ggml's, if it takes part. A virtual machine's memory rate can change
+  /// by half within a run, so where the weights come from memory, that rate takes its turns too.
+  void race(std::vector<Cell>& cells, std::vector<Contender> contenders, bool from_memory) {
+    const bool has_ggml = contenders.size() > cells.size();
+    const bool has_memory = from_memory && options_.rig.hardware == Hardware::cpu;
+    if (has_memory) contenders.push_back(memory_);
+    const std::vector<Figure> figures = timing::race(contenders, options_.rounds);
     for (std::size_t i = 0; i < cells.size(); ++i) {
       cells[i].ours = figures[i];
-      if (figures.size() > cells.size()) cells[i].ggml = figures.back();
+      if (has_ggml) cells[i].ggml = figures[cells.size()];
+      if (has_memory) cells[i].memory_rate = 1 / figures.back().seconds;
       print_cell(options_, results_.limits, cells[i]);
       results_.cells.push_back(cells[i]);
     }
   }
 
-  const Options& options_;
+  Options options_;
   Device device_;
   Results results_;
   std::unique_ptr<GgmlPeer> ggml_;
+  Contender memory_;                       ///< on a CPU
   std::map<std::int64_t, Figure> cublas_;  ///< for the shape at hand, by row count
 };
 
 }  // namespace
 
-Results run_benchmark(const Options& options) { return Benchmark(options).run(); }
+Results run_benchmark(std::span<const Options> runs) {
+  Benchmark benchmark(runs.front());
+  for (const Options& options : runs) benchmark.run(options);
+  return benchmark.results();
+}
 
 }  // namespace rudajit::bench

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <functional>
+#include <vector>
 
 #include "tools/bench/limits.hpp"
 
@@ -33,9 +35,9 @@ WIDEST_VECTORS void read_lines(const CacheLine* lines, std::size_t count, std::s
 
 /// The shortest time in which every thread does `work`.
 template <class Work>
-double best_seconds(int threads, const Work& work) {
+double best_seconds(int threads, const Work& work, int tries = attempts) {
   double best = 1e9;
-  for (int attempt = 0; attempt < attempts; ++attempt) {
+  for (int attempt = 0; attempt < tries; ++attempt) {
     const double start = omp_get_wtime();
 #pragma omp parallel num_threads(threads)
     work(omp_get_thread_num());
@@ -44,7 +46,35 @@ double best_seconds(int threads, const Work& work) {
   return best;
 }
 
+/// Reads or writes each of a thread's lines once.
+using Pass = std::function<void(CacheLine* lines, std::size_t count)>;
+
+/// The quickest is found anew in each round, since it changes with the cores that a virtual machine is given.
+Contender quickest_pass(const Device& device, const Options& options, const std::vector<Pass>& passes) {
+  const int threads = options.threads;
+  const std::size_t lines_each = options.rig.footprint_bytes / sizeof(CacheLine) / threads;
+  const std::size_t bytes = lines_each * sizeof(CacheLine) * threads;
+  const Buffer memory = device.allocate(bytes);
+  std::memset(memory.get(), 1, bytes);
+  return {.seconds_per_call = [=] {
+    auto* lines = reinterpret_cast<CacheLine*>(memory.get());
+    double best = 1e9;
+    for (const Pass& pass : passes) {
+      best =
+          std::min(best, best_seconds(threads, [&](int thread) { pass(lines + thread * lines_each, lines_each); }, 1));
+    }
+    return best / static_cast<double>(bytes);
+  }};
+}
+
 #ifdef __x86_64__
+
+__attribute__((target("avx"))) void copy_past_the_cache(CacheLine* lines, std::size_t count) {
+  using HalfLine = std::uint64_t __attribute__((vector_size(32)));
+  auto* halves = reinterpret_cast<HalfLine*>(lines);
+  for (std::size_t i = 0; i < count; ++i) asm volatile("vmovntdq %1, %0" : "=m"(halves[i]) : "x"(halves[count + i]));
+  asm volatile("sfence" ::: "memory");
+}
 
 /// Independent sums, enough to hide the latency of two pipes.
 constexpr int chains = 12;
@@ -84,20 +114,27 @@ void measure_peaks(int /*threads*/, Limits& /*limits*/) {}
 
 }  // namespace
 
-double measure_read_rate(const Device& device, const Options& options) {
-  const std::size_t lines_per_thread = options.rig.footprint_bytes / sizeof(CacheLine) / options.threads;
-  const std::size_t bytes = lines_per_thread * sizeof(CacheLine) * options.threads;
-  const Buffer memory = device.allocate(bytes);
-  std::memset(memory.get(), 1, bytes);
-  const auto* lines = reinterpret_cast<const CacheLine*>(memory.get());
-  double rate = 0;
+Contender memory_reader(const Device& device, const Options& options) {
+  std::vector<Pass> passes;
   // Odd counts keep the streams out of each other's cache sets.
   for (const std::size_t streams : {1, 3, 5, 7}) {
-    const double seconds = best_seconds(
-        options.threads, [&](int thread) { read_lines(lines + thread * lines_per_thread, lines_per_thread, streams); });
-    rate = std::max(rate, static_cast<double>(bytes) / seconds);
+    passes.emplace_back([streams](CacheLine* lines, std::size_t count) { read_lines(lines, count, streams); });
   }
-  return rate;
+  return quickest_pass(device, options, passes);
+}
+
+Contender memory_copier(const Device& device, const Options& options) {
+  std::vector<Pass> passes{[](CacheLine* lines, std::size_t count) {
+    std::memcpy(lines, lines + count / 2, count / 2 * sizeof(CacheLine));
+  }};
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx")) passes.emplace_back(copy_past_the_cache);
+#endif
+  return quickest_pass(device, options, passes);
+}
+
+double measure_read_rate(const Device& device, const Options& options) {
+  return 1 / timing::race({memory_reader(device, options)}, attempts).front().seconds;
 }
 
 Limits measure_cpu_limits(const Device& device, const Options& options) {

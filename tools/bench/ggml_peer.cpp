@@ -2,6 +2,7 @@
 
 #include <ggml-cpu.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <memory>
@@ -67,38 +68,40 @@ GgmlPeer::GgmlPeer(const Options& options) : gpu_(options.rig.hardware == Hardwa
   weight_buffer_types_.push_back(ggml_backend_dev_buffer_type(device));
 }
 
-void GgmlPeer::set_activations(const Activations& x, Shape shape) {
+void GgmlPeer::set_activations(const Activations& x, Shape shape, std::int64_t result_rows, std::int64_t indices) {
   operand_buffer_.reset();
-  operand_context_ = new_context(2);
+  operand_context_ = new_context(3);
   x_ = ggml_new_tensor_2d(operand_context_.get(), GGML_TYPE_F32, shape.k, x.rows());
-  out_ = ggml_new_tensor_2d(operand_context_.get(), GGML_TYPE_F32, shape.n, x.rows());
+  out_ = ggml_new_tensor_2d(operand_context_.get(), GGML_TYPE_F32, shape.n, result_rows);
+  indices_ = ggml_new_tensor_1d(operand_context_.get(), GGML_TYPE_I32, indices);
   operand_buffer_ = allocate(operand_context_.get(), ggml_backend_get_default_buffer_type(backend_.get()));
-  ggml_backend_tensor_set(x_, x.bytes(DType::float32).data(), 0, ggml_nbytes(x_));
-}
-
-ggml_backend_buffer_type_t GgmlPeer::buffer_type_for(const support::BlockMatrix& w) const {
-  const ggml_context_ptr context = new_context(2);
-  ggml_tensor* weight = ggml_new_tensor_2d(context.get(), type_of(w.format), w.k, w.n);
-  const ggml_tensor* product = ggml_mul_mat(context.get(), weight, x_);
-  for (ggml_backend_buffer_type_t type : weight_buffer_types_) {
-    const ggml_backend_buffer_ptr empty(ggml_backend_buft_alloc_buffer(type, 0));
-    weight->buffer = empty.get();
-    if (ggml_backend_supports_op(backend_.get(), product)) return type;
-  }
-  return nullptr;
+  if (x.rows() != 0) ggml_backend_tensor_set(x_, x.bytes(DType::float32).data(), 0, ggml_nbytes(x_));
 }
 
 bool GgmlPeer::set_weight(const support::BlockMatrix& w, int copies) {
+  return set_weights(w, 1, copies,
+                     [&](ggml_context* context, ggml_tensor* weight) { return ggml_mul_mat(context, weight, x_); });
+}
+
+bool GgmlPeer::set_weights(const support::BlockMatrix& w, std::int64_t matrices, int copies, const Use& use) {
   weights_.clear();
   weight_buffer_.reset();
-  ggml_backend_buffer_type_t type = is_weight_type(w.format) ? buffer_type_for(w) : nullptr;
-  if (type == nullptr) return false;
+  if (!is_weight_type(w.format)) return false;
+  const auto new_weight = [&](ggml_context* context) {
+    return ggml_new_tensor_3d(context, type_of(w.format), w.k, w.n, matrices);
+  };
+  const auto found = std::ranges::find_if(weight_buffer_types_, [&](ggml_backend_buffer_type_t type) {
+    const ggml_context_ptr context = new_context(4);
+    const ggml_backend_buffer_ptr empty(ggml_backend_buft_alloc_buffer(type, 0));
+    ggml_tensor* weight = new_weight(context.get());
+    weight->buffer = empty.get();
+    return ggml_backend_supports_op(backend_.get(), use(context.get(), weight));
+  });
+  if (found == weight_buffer_types_.end()) return false;
 
   weight_context_ = new_context(copies);
-  for (int copy = 0; copy < copies; ++copy) {
-    weights_.push_back(ggml_new_tensor_2d(weight_context_.get(), type_of(w.format), w.k, w.n));
-  }
-  weight_buffer_ = allocate(weight_context_.get(), type);
+  for (int copy = 0; copy < copies; ++copy) weights_.push_back(new_weight(weight_context_.get()));
+  weight_buffer_ = allocate(weight_context_.get(), *found);
   ggml_backend_buffer_set_usage(weight_buffer_.get(), GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
   for (ggml_tensor* weight : weights_) ggml_backend_tensor_set(weight, w.blocks.data(), 0, w.blocks.size());
   return true;
@@ -114,27 +117,33 @@ double GgmlPeer::seconds_of(ggml_cgraph* graph, int launches) const {
 }
 
 Contender GgmlPeer::contender(const Batch& batch, const Expected& expected) const {
-  const std::size_t tensors = batch.calls + batch.copies + 1;
-  const std::shared_ptr<ggml_context> context = new_context(tensors);
-  ggml_cgraph* graph = ggml_new_graph_custom(context.get(), tensors, false);
-  ggml_tensor* x = ggml_new_tensor_2d(context.get(), GGML_TYPE_F32, x_->ne[0], batch.rows);
-  ggml_backend_tensor_alloc(operand_buffer_.get(), x, x_->data);
-  for (int call = 0; call < batch.calls; ++call) {
-    ggml_tensor* weight = weights_[call % batch.copies];
-    ggml_tensor* product = ggml_mul_mat(context.get(), weight, x);
+  return checked_contender(
+      batch.calls,
+      [&](ggml_context* context, int call) {
+        ggml_tensor* x = ggml_new_tensor_2d(context, GGML_TYPE_F32, x_->ne[0], batch.rows);
+        ggml_backend_tensor_alloc(operand_buffer_.get(), x, x_->data);
+        return ggml_mul_mat(context, weights_[call % batch.copies], x);
+      },
+      [&](const ReadRow& read_row) { return expected.error(batch.rows, read_row); });
+}
+
+Contender GgmlPeer::checked_contender(int calls, const Call& call,
+                                      const std::function<double(const ReadRow&)>& error) const {
+  constexpr std::size_t most_tensors_each = 4;
+  const std::shared_ptr<ggml_context> context = new_context(calls * most_tensors_each);
+  ggml_cgraph* graph = ggml_new_graph_custom(context.get(), calls * most_tensors_each, false);
+  for (int index = 0; index < calls; ++index) {
+    ggml_tensor* result = call(context.get(), index);
     // ggml-cuda tells its recorded graphs apart by nodes, addresses and strides, not by the type of the weight.
-    ggml_set_name(product, ggml_type_name(weight->type));
-    ggml_backend_tensor_alloc(operand_buffer_.get(), product, out_->data);
-    ggml_build_forward_expand(graph, product);
+    ggml_set_name(result, ggml_type_name(weights_.front()->type));
+    ggml_backend_tensor_alloc(operand_buffer_.get(), result, out_->data);
+    ggml_build_forward_expand(graph, result);
   }
 
   // ggml-cuda runs a new graph eagerly, records it the second time, and replays it from then on.
   if (gpu_) static_cast<void>(seconds_of(graph, 2));
   const std::size_t row_bytes = out_->nb[1];
-  const std::vector<std::byte> poisoned_row(row_bytes, timing::poison);
-  for (const std::int64_t row : expected.rows_below(batch.rows)) {
-    ggml_backend_tensor_set(out_, poisoned_row.data(), row * row_bytes, row_bytes);
-  }
+  ggml_backend_tensor_memset(out_, static_cast<std::uint8_t>(timing::poison), 0, ggml_nbytes(out_));
   static_cast<void>(seconds_of(graph, 1));
 
   const auto read_row = [&](std::int64_t row) {
@@ -142,12 +151,12 @@ Contender GgmlPeer::contender(const Batch& batch, const Expected& expected) cons
     ggml_backend_tensor_get(out_, values.data(), row * row_bytes, row_bytes);
     return values;
   };
-  const auto seconds_per_call = [this, context, graph, calls = batch.calls] {
+  const auto seconds_per_call = [this, context, graph, calls] {
     const double one = seconds_of(graph, 1);
     // ggml's events cannot be timed. The difference leaves out the host's share: the first launch and the wait.
     return (gpu_ ? (seconds_of(graph, 3) - one) / 2 : one) / calls;
   };
-  return {.error = expected.error(batch.rows, read_row), .seconds_per_call = seconds_per_call};
+  return {.error = error(read_row), .seconds_per_call = seconds_per_call};
 }
 
 std::vector<std::byte> quantized_gaussian_blocks(Format format, std::int64_t values, std::uint64_t seed) {

@@ -1,28 +1,42 @@
-// ggml's matmul, on its CPU or CUDA backend. It takes and gives f32, whatever type rudajit is given.
+// ggml's GGUF operations, on its CPU or CUDA backend. It takes and gives f32, whatever type rudajit is given.
 #pragma once
 
 #include <ggml-cpp.h>
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "tools/bench/options.hpp"
 
 namespace rudajit::bench {
 
+struct OperationCase;
+struct OperationWeight;
+
 /// Where ggml would abort, these throw Error.
 class GgmlPeer {
  public:
   explicit GgmlPeer(const Options& options);
 
-  void set_activations(const Activations& x, Shape shape);
+  /// Also makes room for results and indices.
+  void set_activations(const Activations& x, Shape shape, std::int64_t result_rows, std::int64_t indices = 0);
   /// False where the backend has no matmul for this format.
   bool set_weight(const support::BlockMatrix& w, int copies);
   [[nodiscard]] Contender contender(const Batch& batch, const Expected& expected) const;
 
+  bool set_weight(const OperationWeight& w);
+  [[nodiscard]] Contender contender(const OperationCase& batch);
+
  private:
-  [[nodiscard]] ggml_backend_buffer_type_t buffer_type_for(const support::BlockMatrix& w) const;
+  using Use = std::function<ggml_tensor*(ggml_context*, ggml_tensor* weight)>;
+  using Call = std::function<ggml_tensor*(ggml_context*, int call)>;
+  using ReadRow = std::function<std::vector<float>(std::int64_t)>;
+
+  bool set_weights(const support::BlockMatrix& w, std::int64_t matrices, int copies, const Use& use);
+  [[nodiscard]] Contender checked_contender(int calls, const Call& call,
+                                            const std::function<double(const ReadRow&)>& error) const;
   [[nodiscard]] double seconds_of(ggml_cgraph* graph, int launches) const;
 
   bool gpu_;
@@ -33,6 +47,7 @@ class GgmlPeer {
   ggml_backend_buffer_ptr operand_buffer_;
   ggml_tensor* x_ = nullptr;
   ggml_tensor* out_ = nullptr;
+  ggml_tensor* indices_ = nullptr;
 
   ggml_context_ptr weight_context_;
   ggml_backend_buffer_ptr weight_buffer_;

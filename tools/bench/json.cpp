@@ -20,13 +20,15 @@ Json json_of(const std::optional<Figure>& figure) {
 }
 
 Json json_of(const Cell& cell, const Limits& limits) {
-  return {{"format", cell.format.name()},
+  return {{"operation", name_of(cell.operation)},
+          {"format", cell.format.name()},
           {"n", cell.shape.n},
           {"k", cell.shape.k},
           {"rows", cell.rows},
           {"precision", name_of(cell.precision)},
           {"dtype", name_of(cell.dtype)},
-          {"read_rate", cell.read_rate},
+          {"memory_rate", cell.memory_rate},
+          {"peak_rate", cell.peak_rate},
           {"bytes", cell.bytes},
           {"operations", cell.operations},
           {"rudajit", json_of(cell.ours)},

@@ -7,6 +7,10 @@
 
 namespace rudajit::bench {
 
+/// All threads read, or copy, the footprint in the quickest of several ways. A call is one byte read or written.
+Contender memory_reader(const Device& device, const Options& options);
+Contender memory_copier(const Device& device, const Options& options);
+
 /// Bytes per second that all threads read from memory.
 double measure_read_rate(const Device& device, const Options& options);
 

@@ -11,12 +11,13 @@ namespace rudajit::bench {
 namespace {
 
 int run(int argc, char** argv) {
-  const std::variant<Options, int> parsed = parse_options(argc, argv);
+  const std::variant<std::vector<Options>, int> parsed = parse_options(argc, argv);
   if (const int* status = std::get_if<int>(&parsed)) return *status;
-  const auto& options = std::get<Options>(parsed);
+  const auto& runs = std::get<std::vector<Options>>(parsed);
+  const Options& options = runs.front();
   set_cpu_threads(options.threads);
 
-  const Results results = run_benchmark(options);
+  const Results results = run_benchmark(runs);
   print_summary(options, results);
   if (!options.json_path.empty()) write_json(options, results);
   return results.failures.empty() && std::ranges::all_of(results.cells, &Cell::is_right) ? 0 : 1;

@@ -20,7 +20,7 @@ struct Lists {
   Names dtypes;
 };
 
-Lists default_lists(Hardware hardware) {
+Lists matmul_lists(Hardware hardware) {
   if (hardware == Hardware::gpu) {
     return {.formats = {"quantized"},
             .shapes = {"4096x14336", "14336x4096", "8192x28672", "28672x8192"},
@@ -36,6 +36,27 @@ Lists default_lists(Hardware hardware) {
           .rows = {1, 8, 256},
           .precisions = {"fast", "exact"},
           .dtypes = {"f32"}};
+}
+
+Lists default_lists(Operation operation, Hardware hardware) {
+  Lists lists = matmul_lists(hardware);
+  if (operation == Operation::matmul || hardware == Hardware::simulator) return lists;
+  lists.formats = {"q4_0", "q4_k", "q6_k", "q8_0", "iq3_s", "bf16"};
+  lists.precisions = {"fast"};
+  if (selects(operation)) {
+    lists.shapes = {"768x2048"};
+    lists.rows = {1, 32, 512};
+  } else if (operation == Operation::gather) {
+    lists.shapes = {"150000x2048"};
+    lists.rows = {1, 512};
+  } else if (operation == Operation::dequantize) {
+    lists.shapes = {"14336x4096"};
+  } else {
+    lists.formats = {"f32"};
+    lists.shapes = {"1x4096"};
+    lists.rows = {1, 512, 16384};
+  }
+  return lists;
 }
 
 template <class List>
@@ -72,7 +93,7 @@ Shape shape_named(const std::string& name, std::mt19937_64& random) {
 }
 
 void resolve_lists(const Lists& given, Options& options) {
-  const Lists defaults = default_lists(options.rig.hardware);
+  const Lists defaults = default_lists(options.operation, options.rig.hardware);
   std::mt19937_64 random(options.seed);
   options.formats = formats_named(given_or(given.formats, defaults.formats));
   for (const auto& name : given_or(given.shapes, defaults.shapes)) options.shapes.push_back(shape_named(name, random));
@@ -82,23 +103,34 @@ void resolve_lists(const Lists& given, Options& options) {
     options.precisions.push_back(precision_named(name));
   }
   for (const auto& name : given_or(given.dtypes, defaults.dtypes)) options.dtypes.push_back(activation_named(name));
+  if (!multiplies_matrices(options.operation)) options.precisions = {Precision::exact};
+  if (options.operation == Operation::dequantize) options.rows = {1};
 }
 
 }  // namespace
 
-std::variant<Options, int> parse_options(int argc, char** argv) {
+std::variant<std::vector<Options>, int> parse_options(int argc, char** argv) {
   Options options;
   options.threads = cpu_threads();
   Lists lists;
+  Names operations{"matmul"};
   std::int64_t footprint_mib = 0;
 
-  CLI::App app("Times rudajit's matmul beside its peers and the hardware's limits. Lists take commas.");
+  CLI::App app("Times rudajit's GGUF operations beside its peers and the hardware's limits. Lists take commas.");
   app.add_option("--device", options.device, "cpu, cpu:TARGET, cuda, cuda:N or sim")->capture_default_str();
+  app.add_option("--op", operations, "Operations; `selected` is matmul_selected")
+      ->delimiter(',')
+      ->check(CLI::IsMember(Names(operation_names.begin(), operation_names.end())))
+      ->capture_default_str();
   app.add_option("--format", lists.formats, "Format names, 'quantized' or 'all'")->delimiter(',');
   app.add_option("--shape", lists.shapes, "Weight shapes, as NxK or 'random'")->delimiter(',');
-  app.add_option("--rows", lists.rows, "Counts of activation rows")->delimiter(',')->check(CLI::Range(1, 1 << 20));
+  app.add_option("--rows", lists.rows, "Counts of activation rows, tokens or indices")
+      ->delimiter(',')
+      ->check(CLI::Range(1, 1 << 20));
   app.add_option("--precision", lists.precisions, "fast, exact")->delimiter(',');
   app.add_option("--dtype", lists.dtypes, "Activation types: f32, f16, bf16")->delimiter(',');
+  app.add_option("--experts", options.experts, "Of matmul_selected")->check(CLI::Range(1, 4096))->capture_default_str();
+  app.add_option("--picked", options.picked, "By each token")->check(CLI::Range(1, 4096))->capture_default_str();
   app.add_option("--threads", options.threads, "CPU threads, for every side")->check(CLI::Range(1, 1024));
   app.add_option("--rounds", options.rounds, "Timings of each side, taken in turn; the median counts")
       ->check(CLI::Range(1, 1000))
@@ -118,12 +150,17 @@ std::variant<Options, int> parse_options(int argc, char** argv) {
 
   options.rig = Rig::of(options.device, options.threads);
   if (footprint_mib != 0) options.rig.footprint_bytes = footprint_mib << 20;
-  resolve_lists(lists, options);
+  if (options.picked > options.experts) throw ArgumentError("--picked is more than --experts");
   if (options.rig.hardware == Hardware::simulator) {
     options.peers = false;
     options.rounds = 1;
   }
-  return options;
+  std::vector<Options> runs;
+  for (const std::string& name : operations) {
+    options.operation = static_cast<Operation>(std::ranges::find(operation_names, name) - operation_names.begin());
+    resolve_lists(lists, runs.emplace_back(options));
+  }
+  return runs;
 }
 
 }  // namespace rudajit::bench

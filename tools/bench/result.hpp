@@ -20,6 +20,7 @@ struct Limits {
 };
 
 struct Cell {
+  Operation operation = Operation::matmul;
   Format format;
   Shape shape;
   std::int64_t rows = 0;
@@ -33,7 +34,7 @@ struct Cell {
   std::optional<Figure> cublas{};
   /// The operations per second that rudajit is compared with: the CPU's peak, or cuBLAS's on this shape.
   double peak_rate = 0;
-  double read_rate = 0;  ///< on a CPU, measured just before this cell
+  double memory_rate = 0;  ///< on a CPU, measured with this cell: of reading for a matmul, and else of copying
 
   [[nodiscard]] bool is_right() const;
   /// A peer that gives wrong answers sets no pace.
@@ -44,7 +45,8 @@ struct Cell {
   /// On a GPU: one empty launch, plus the longer of the bytes at 80% of the copy rate and the operations at 75% of
   /// cuBLAS's rate.
   [[nodiscard]] std::optional<double> gpu_limit_seconds(const Limits& limits) const;
-  /// Twice ggml's speed, or the limit if that is easier; and up to 64 rows, faster than cuBLAS.
+  /// For a matmul: twice ggml's speed, or the limit if that is easier; and up to 64 rows, faster than cuBLAS. For
+  /// gather: ggml's speed. Otherwise the limit.
   [[nodiscard]] std::optional<bool> meets_gpu_target(const Limits& limits) const;
 };
 

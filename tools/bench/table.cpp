@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <map>
 #include <string>
-#include <utility>
+#include <tuple>
 
 #include "tools/bench/report.hpp"
 #include "tools/support/statistics.hpp"
@@ -22,7 +22,7 @@ void print_line(const Fields&... fields) {
 }
 
 std::string microseconds(std::optional<double> seconds) {
-  return seconds ? fmt::format("{:.1f}", *seconds * 1e6) : "-";
+  return seconds ? fmt::format("{:.{}f}", *seconds * 1e6, *seconds < 1e-5 ? 2 : 1) : "-";
 }
 
 std::string peer_microseconds(const std::optional<Figure>& figure, std::optional<double> seconds_if_right) {
@@ -53,14 +53,15 @@ void print_group(const std::vector<const Cell*>& cells, const Limits& limits) {
     met += target.value_or(false) ? 1 : 0;
   }
   if (worst == nullptr) return;
-  fmt::print("{:<5} {:>5} rows: median {:.2f} x ggml, worst {:.2f} ({} {}x{}){}\n", name_of(worst->precision),
-             worst->rows, support::median(speedups), std::ranges::min(speedups), worst->format.name(), worst->shape.n,
-             worst->shape.k, judged == 0 ? "" : fmt::format(", target met in {} of {}", met, judged));
+  fmt::print("{} {:<5} {:>5} rows: median {:.2f} x ggml, worst {:.2f} ({} {}x{}){}\n", name_of(worst->operation),
+             name_of(worst->precision), worst->rows, support::median(speedups), std::ranges::min(speedups),
+             worst->format.name(), worst->shape.n, worst->shape.k,
+             judged == 0 ? "" : fmt::format(", target met in {} of {}", met, judged));
 }
 
 }  // namespace
 
-void print_heading(const Options& options, const Results& results) {
+void print_limits(const Options& options, const Results& results) {
   const Limits& limits = results.limits;
   const bool gpu = options.rig.hardware == Hardware::gpu;
   fmt::print("{}", results.device);
@@ -71,8 +72,14 @@ void print_heading(const Options& options, const Results& results) {
                limits.memory_rate / 1e9, limits.f32_rate / 1e9, limits.int8_rate / 1e9);
   }
   fmt::print("\n");
+}
+
+void print_heading(const Options& options) {
+  const bool gpu = options.rig.hardware == Hardware::gpu;
+  const char* memory = multiplies_matrices(options.operation) ? "of read" : "of copy";
+  fmt::print("\n{}\n", name_of(options.operation));
   print_line("format", "NxK", "rows", "mode", "dtype", "us", "ggml us", "ratio", "GB/s", "GOP/s",
-             gpu ? "cuBLAS us" : "of read", gpu ? "limit us" : "of peak", gpu ? "target" : "", "error");
+             gpu ? "cuBLAS us" : memory, gpu ? "limit us" : "of peak", gpu ? "target" : "", "error");
 }
 
 void print_cell(const Options& options, const Limits& limits, const Cell& cell) {
@@ -84,7 +91,7 @@ void print_cell(const Options& options, const Limits& limits, const Cell& cell) 
              name_of(cell.dtype), microseconds(cell.ours.seconds), peer_microseconds(cell.ggml, cell.ggml_seconds()),
              speedup ? fmt::format("{:.2f}", *speedup) : "-", fmt::format("{:.1f}", byte_rate / 1e9),
              fmt::format("{:.0f}", operation_rate / 1e9),
-             gpu ? peer_microseconds(cell.cublas, cell.cublas_seconds()) : share(byte_rate, cell.read_rate),
+             gpu ? peer_microseconds(cell.cublas, cell.cublas_seconds()) : share(byte_rate, cell.memory_rate),
              gpu ? microseconds(cell.gpu_limit_seconds(limits)) : share(operation_rate, cell.peak_rate),
              gpu || !cell.is_right() ? verdict(cell, limits) : "", fmt::format("{:.1e}", cell.ours.error));
   if (!cell.contest) return;
@@ -96,8 +103,8 @@ void print_cell(const Options& options, const Limits& limits, const Cell& cell) 
 }
 
 void print_summary(const Options& options, const Results& results) {
-  std::map<std::pair<Precision, std::int64_t>, std::vector<const Cell*>> groups;
-  for (const Cell& cell : results.cells) groups[{cell.precision, cell.rows}].push_back(&cell);
+  std::map<std::tuple<Operation, Precision, std::int64_t>, std::vector<const Cell*>> groups;
+  for (const Cell& cell : results.cells) groups[{cell.operation, cell.precision, cell.rows}].push_back(&cell);
   if (options.peers) fmt::print("\n");
   for (const auto& [key, cells] : groups) print_group(cells, results.limits);
   for (const std::string& failure : results.peer_failures) fmt::print("peer failed: {}\n", failure);

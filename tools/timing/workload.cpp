@@ -91,10 +91,11 @@ Batch plan_batch(const Rig& rig, const support::BlockMatrix& w, DType dtype, std
   if (rig.hardware == Hardware::simulator) return {.rows = rows};
   const bool gpu = rig.hardware == Hardware::gpu;
 
-  // Past 8 rows a CPU is bound by arithmetic. On a GPU, activations and results help to sweep the cache.
+  // On a GPU, activations and results help to sweep the cache.
   const auto weight_bytes = static_cast<double>(w.blocks.size());
   const double spare_bytes = static_cast<double>(rig.footprint_bytes) - bytes_of_call(w, dtype, rows);
-  const double copies = gpu || rows <= 8 ? 1 + std::ceil(std::max(spare_bytes, 0.0) / weight_bytes) : 1;
+  const double copies =
+      gpu || rows <= most_streaming_rows ? 1 + std::ceil(std::max(spare_bytes, 0.0) / weight_bytes) : 1;
 
   const double gpu_calls = rows <= 64 ? least_gpu_calls : 2;
   const double least_calls = gpu ? gpu_calls : least_cpu_operations / operations_of_call({w.n, w.k}, rows);

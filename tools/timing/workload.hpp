@@ -67,6 +67,9 @@ class Expected {
 /// error_bound(), doubled where a weight has too few rows to give the outputs that the bound is stated over.
 double allowed_error(Shape shape, Precision precision, DType dtype);
 
+/// Past this many rows a CPU is bound by arithmetic, and its weights may stay in the cache.
+inline constexpr std::int64_t most_streaming_rows = 8;
+
 /// The calls that are timed together. Call i takes copy i % copies of the weight.
 struct Batch {
   std::int64_t rows = 1;
