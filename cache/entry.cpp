@@ -21,6 +21,7 @@ std::optional<std::string_view> take_text(std::string_view& body) {
   std::size_t size = 0;
   const auto [end, error] = std::from_chars(body.begin(), &body[colon], size);
   if (error != std::errc{} || end != &body[colon] || size >= body.size() - colon - 1) return std::nullopt;
+  if (body[colon + 1 + size] != '\n') return std::nullopt;
   const std::string_view text = body.substr(colon + 1, size);
   body.remove_prefix(colon + size + 2);
   return text;
@@ -47,8 +48,7 @@ std::optional<Entry> decode(const Key& key, std::string_view bytes) {
   while (!body.empty()) {
     const auto name = take_text(body);
     const auto value = take_text(body);
-    if (!name || !value) return std::nullopt;
-    entry.emplace(*name, *value);
+    if (!name || !value || !entry.emplace(*name, *value).second) return std::nullopt;
   }
   return entry;
 }

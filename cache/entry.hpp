@@ -16,6 +16,9 @@ using Entry = std::map<std::string, std::string>;
 /// Opens every entry. A new layout takes a new number.
 inline constexpr std::string_view format_line = "rudajit cache entry 1\n";
 
+/// Far above any kernel. A larger file counts as damaged, and is not read to its end.
+inline constexpr std::size_t max_entry_bytes = std::size_t{256} << 20;
+
 std::string encode(const Key& key, const Entry& entry);
 
 /// Nothing if the bytes are damaged, of another format version, or were written for another key.

@@ -8,6 +8,9 @@
 
 namespace rudajit::cache {
 
+inline constexpr const char* lock_suffix = ".lock";
+inline constexpr unsigned file_mode = 0664;
+
 /// Owns a file descriptor, which may be the -1 of a failed call.
 class Descriptor {
  public:
@@ -25,11 +28,20 @@ class Descriptor {
 
 bool everyone_can_write(const std::string& path);
 
-/// Nothing if there is no such regular file, or if it cannot be read.
-std::optional<std::string> read_file(const std::string& path);
+/// Nothing if there is no such regular file, or if it cannot be read. Of a larger file, only its first `most` bytes.
+std::optional<std::string> read_file(const std::string& path, std::size_t most);
+
+/// Sets the time of last change to now, where that is allowed.
+void touch(const std::string& path);
+
+/// Creates the file if need be. A failure takes back what was written, so appenders must exclude each other.
+void append_to_file(const std::string& path, std::string_view bytes);
 
 /// Readers see the old file or the whole new one. A failure leaves nothing behind.
 void replace_file(const std::string& path, std::string_view bytes);
+
+/// Whether replace_file adds such a suffix to a path, for the file that it then renames.
+bool is_temporary_suffix(std::string_view suffix);
 
 /// Creates what is missing, writable by the owner and at most the group.
 void create_folders(const std::string& path);
@@ -42,6 +54,8 @@ class FileLock {
   FileLock(const FileLock&) = delete;
   FileLock& operator=(const FileLock&) = delete;
   ~FileLock();
+
+  [[nodiscard]] bool held() const { return held_.has_value(); }
 
  private:
   bool try_lock();

@@ -1,5 +1,9 @@
 #include "runtime/binaries.hpp"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
 #include <charconv>
 #include <chrono>
 
@@ -7,6 +11,7 @@
 #include "runtime/cache_settings.hpp"
 #include "runtime/fork_guard.hpp"
 #include "runtime/log.hpp"
+#include "runtime/manifest/record.hpp"
 #include "runtime/stats.hpp"
 
 namespace rudajit {
@@ -21,13 +26,19 @@ cache::Entry compile_entry(const Compiler& compiler, const Variant& variant, con
   count_compile();
   log_info("compiled " + variant.describe() + " in " + std::to_string(time.count()) + " ms");
   if (!compiled.warnings.empty()) log_info(compiled.warnings);
-  return {{"description", variant.describe()},
-          {"compiler", compiled.compiler},
-          {"cuda_major", std::to_string(compiled.cuda_major)},
-          {"registers", std::to_string(compiled.registers)},
-          {"spill_bytes", std::to_string(compiled.spill_bytes)},
-          {"warnings", std::move(compiled.warnings)},
-          {"object", std::move(compiled.code)}};
+  cache::Entry entry{{"description", variant.describe()},
+                     {"template", std::string(variant.kernel->name)},
+                     {"target", variant.target.name()},
+                     {"compiler", compiled.compiler},
+                     {"cuda_major", std::to_string(compiled.cuda_major)},
+                     {"registers", std::to_string(compiled.registers)},
+                     {"spill_bytes", std::to_string(compiled.spill_bytes)},
+                     {"warnings", std::move(compiled.warnings)},
+                     {"object", std::move(compiled.code)}};
+  for (std::size_t i = 0; const Parameter& parameter : variant.kernel->parameters) {
+    entry[std::string(parameter_field).append(parameter.name)] = parameter.text(variant.values[i++]);
+  }
+  return entry;
 }
 
 int number_in(const std::string& text) {
@@ -36,8 +47,8 @@ int number_in(const std::string& text) {
   return number;
 }
 
-Binary binary_in(cache::Entry entry, Origin origin) {
-  if (origin == Origin::found) {
+Binary binary_in(cache::Entry entry, Origin origin, cache::Access access = cache::Access::use) {
+  if (origin == Origin::found && access == cache::Access::use) {
     count_disk_hit();
     log_debug("found " + entry["description"] + " in the cache");
   }
@@ -48,6 +59,34 @@ Binary binary_in(cache::Entry entry, Origin origin) {
            .registers = number_in(entry["registers"]),
            .spill_bytes = number_in(entry["spill_bytes"])},
           origin};
+}
+
+std::string shell_word(const std::string& text) {
+  if (text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_=-") == std::string::npos) return text;
+  std::string word = "'";
+  for (const char c : text) word += c == '\'' ? "'\\''" : std::string(1, c);
+  return word + '\'';
+}
+
+/// `why` says why it is not compiled now.
+[[noreturn]] void report_miss(const Variant& variant, std::string_view why) {
+  std::string settings;
+  for (std::size_t i = 0; const Parameter& parameter : variant.kernel->parameters) {
+    settings += " --set " + shell_word(fmt::format("{}={}", parameter.name, parameter.text(variant.values[i++])));
+  }
+  Target device_target = variant.target;
+  device_target.arch_specific = false;
+  throw Error(fmt::format(
+      "{}, and no cache holds {}.\nBuild it with: rudajit warm --kernel {}{} --target {}\nFor all that a model needs: "
+      "rudajit warm MODEL.gguf --target {}. RUDAJIT_RECORD lists all that a program needs.",
+      why, variant.describe(), variant.kernel->name, settings, variant.target.name(), device_target.name()));
+}
+
+std::optional<Binary> find_kin_binary(Variant variant, int max_cuda) {
+  const std::optional<Target> kin = older_kin(variant.target);
+  if (!kin) return std::nullopt;
+  variant.target = *kin;
+  return find_binary(variant, max_cuda);
 }
 
 }  // namespace
@@ -61,13 +100,40 @@ cache::Key cache_key(const Variant& variant, const Source& source, int cuda_majo
   return cache::Key(parts);
 }
 
-std::optional<Binary> find_binary(const Variant& variant, int max_cuda) {
-  const ForkGuard guard;
+std::vector<cache::Key> cache_keys(const Variant& variant, int max_cuda) {
   const Source source = generate_source(variant);
-  const auto disk = current_disk_cache();
   const int min_cuda = needs_nvrtc(variant.target) ? oldest_cuda : max_cuda;
-  for (int major = max_cuda; major >= min_cuda; --major) {
-    if (auto entry = disk->find(cache_key(variant, source, major))) return binary_in(std::move(*entry), Origin::found);
+  std::vector<cache::Key> keys;
+  for (int major = max_cuda; major >= min_cuda; --major) keys.push_back(cache_key(variant, source, major));
+  return keys;
+}
+
+std::optional<Binary> find_binary(const Variant& variant, int max_cuda, cache::Access access) {
+  const ForkGuard guard;
+  const auto disk = current_disk_cache();
+  for (const cache::Key& key : cache_keys(variant, max_cuda)) {
+    if (auto entry = disk->find(key, {}, access)) return binary_in(std::move(*entry), Origin::found, access);
+  }
+  return std::nullopt;
+}
+
+Presence presence_of(const Variant& variant) {
+  const ForkGuard guard;
+  const auto disk = current_disk_cache();
+  const std::vector<cache::Key> keys = cache_keys(variant);
+  const auto holds_it = [&](const std::string& folder) {
+    return std::ranges::any_of(keys, [&](const cache::Key& key) { return disk->read(folder, key).has_value(); });
+  };
+  if (std::ranges::any_of(disk->folders().read_only, holds_it)) return Presence::read_only;
+  return holds_it(disk->folders().writable) ? Presence::writable : Presence::nowhere;
+}
+
+// A cubin loads on later GPUs of its major version, unless it is arch-specific or either is a Tegra. sm_80's are no
+// use to sm_86 all the same: their plans take more shared memory than it has.
+std::optional<Target> older_kin(const Target& target) {
+  constexpr std::array<std::pair<int, int>, 3> kin{{{89, 86}, {103, 100}, {121, 120}}};
+  for (const auto& [newer, older] : kin) {
+    if (target == Target{.sm = newer}) return Target{.sm = older};
   }
   return std::nullopt;
 }
@@ -86,14 +152,26 @@ Binary build_binary(const Variant& variant, int max_cuda, bool any_version) {
 }
 
 Binary obtain_binary(const Variant& variant, int max_cuda) {
-  if (auto binary = find_binary(variant, max_cuda)) return std::move(*binary);
-  if (!may_compile()) {
-    Target device_target = variant.target;
-    device_target.arch_specific = false;
-    throw Error("RUDAJIT_COMPILE=never, and no cache holds " + variant.describe() +
-                ". Build it with: rudajit warm MODEL.gguf --target " + device_target.name());
+  const ForkGuard guard;
+  std::optional<Binary> binary = find_binary(variant, max_cuda);
+  if (!binary) binary = find_kin_binary(variant, max_cuda);
+  std::string obstacle;
+  if (!binary) obstacle = obstacle_to_compiling(variant.target, max_cuda);
+  if (!binary && obstacle.empty()) binary = build_binary(variant, max_cuda, true);
+  // After the compile, so that no mistake is recorded, and before the error, so that the manifest mends a miss.
+  record_use(variant);
+  if (!binary) report_miss(variant, obstacle);
+  return std::move(*binary);
+}
+
+std::string obstacle_to_compiling(const Target& target, int max_cuda) {
+  if (!may_compile()) return "RUDAJIT_COMPILE=never";
+  try {
+    compiler_for(target, max_cuda);
+    return "";
+  } catch (const Error& error) {
+    return error.what();
   }
-  return build_binary(variant, max_cuda, true);
 }
 
 }  // namespace rudajit

@@ -1,9 +1,16 @@
 #include "runtime/cache_settings.hpp"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
 #include <mutex>
 #include <sstream>
 
 #include "codegen/environment.hpp"
+#include "rudajit/cache.hpp"
 #include "rudajit/error.hpp"
 #include "rudajit/kernels.hpp"
 #include "runtime/fork_guard.hpp"
@@ -40,7 +47,36 @@ std::vector<std::string> read_only_folders() {
   return folders;
 }
 
+std::uint64_t size_cap() {
+  constexpr std::uint64_t default_cap = std::uint64_t{1} << 30;
+  const std::string text = environment("RUDAJIT_CACHE_SIZE");
+  if (text.empty()) return default_cap;
+  try {
+    // Some tools take 0 for no limit and others for no cache.
+    if (const std::uint64_t cap = parse_size(text); cap > 0) return cap;
+    throw Error("RUDAJIT_CACHE_SIZE is 0, but it takes a size above 0, such as 500M or 2G");
+  } catch (const ArgumentError& error) {
+    throw Error(std::string("RUDAJIT_CACHE_SIZE: ") + error.what());
+  }
+}
+
 }  // namespace
+
+std::uint64_t parse_size(std::string_view text) {
+  constexpr std::string_view prefixes = "KMGT";
+  double number = -1;
+  const char* end = std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed).ptr;
+  std::string unit(std::find_if(end, text.end(), [](char c) { return c != ' '; }), text.end());
+  std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return std::toupper(c); });
+  if (const std::size_t power = unit.empty() ? prefixes.npos : prefixes.find(unit[0]); power != prefixes.npos) {
+    number = std::ldexp(number, 10 * static_cast<int>(power + 1));
+    unit.erase(0, unit.ends_with("IB") ? 2 : 1);
+  }
+  if (!(number >= 0 && number < 0x1p62) || !(unit.empty() || unit == "B")) {
+    throw ArgumentError(fmt::format("got {:?}, but it takes a size such as 500M or 2G", text));
+  }
+  return static_cast<std::uint64_t>(number);
+}
 
 std::shared_ptr<cache::DiskCache> current_disk_cache() {
   const ForkGuard guard;
@@ -48,7 +84,10 @@ std::shared_ptr<cache::DiskCache> current_disk_cache() {
   const std::scoped_lock lock(mutex);
   const cache::Folders folders{.writable = chosen_folder.empty() ? default_folder() : chosen_folder,
                                .read_only = read_only_folders()};
-  if (!cache || cache->folders() != folders) cache = std::make_shared<cache::DiskCache>(folders, log_warning);
+  const std::uint64_t cap = size_cap();
+  if (!cache || cache->folders() != folders || cache->cap() != cap) {
+    cache = std::make_shared<cache::DiskCache>(folders, log_warning, cache::DiskCache::default_patience, cap);
+  }
   return cache;
 }
 

@@ -24,8 +24,8 @@ std::string describe(const Compiler& compiler) { return compiler.version() + ", 
 std::string describe(const Driver& driver) { return "for CUDA " + driver.cuda_version() + ", " + driver.path(); }
 
 std::string describe_cache(const std::string& folder, bool for_writing) {
-  const cache::Survey survey = cache::survey(folder, for_writing);
-  return folder + ", " + std::to_string(survey.entries) + " entries in " + std::to_string(survey.bytes >> 10) + " KiB";
+  const cache::Amount held = cache::survey(folder, for_writing);
+  return folder + ", " + std::to_string(held.files) + " entries in " + std::to_string(held.bytes >> 10) + " KiB";
 }
 
 }  // namespace

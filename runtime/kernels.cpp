@@ -1,10 +1,6 @@
 // Listing the templates, and showing what a variant compiles to.
 #include "rudajit/kernels.hpp"
 
-#include <fmt/format.h>
-
-#include <set>
-
 #include "codegen/compiler.hpp"
 #include "codegen/disassemble.hpp"
 #include "rudajit/error.hpp"
@@ -16,18 +12,6 @@ namespace rudajit {
 namespace {
 
 constexpr Target default_gpu{.sm = 90};
-
-/// One name may have a template for CPUs and one for GPUs.
-const KernelTemplate& template_named(std::string_view name, bool prefer_cuda) {
-  const KernelTemplate* found = nullptr;
-  std::set<std::string_view> names;
-  for (const KernelTemplate* kernel : builtin_templates()) {
-    names.insert(kernel->name);
-    if (kernel->name == name && (found == nullptr || kernel->cuda == prefer_cuda)) found = kernel;
-  }
-  if (found == nullptr) throw ArgumentError(fmt::format("kernel: {:?} is none of {}", name, fmt::join(names, ", ")));
-  return *found;
-}
 
 Target target_for(const KernelTemplate& kernel, std::string_view name) {
   if (!name.empty() && name != "native") return Target::named(name);

@@ -10,11 +10,13 @@
 #include "codegen/variant.hpp"
 #include "runtime/fork_guard.hpp"
 #include "runtime/stats.hpp"
+#include "runtime/variant_set.hpp"
 
 namespace rudajit {
 
 /// Nothing is ever removed, so a hit takes no lock and no allocation: it walks a list that only grows at its head.
-template <class Value>
+/// A table of something else than kernels leaves its hits out of the statistics.
+template <class Value, bool CountsHits = true>
 class VariantTable {
  public:
   VariantTable() = default;
@@ -29,9 +31,9 @@ class VariantTable {
   /// One of the threads that miss calls `load`, and the others wait for it. If it throws, the next call tries again.
   template <class Load>
   const Value& find_or_load(const Variant& variant, const Load& load) {
-    std::atomic<Node*>& head = buckets_[hash(variant) >> (64 - bucket_bits)];
+    std::atomic<Node*>& head = buckets_[VariantHash()(variant) >> (64 - bucket_bits)];
     if (const Node* node = find(head, variant); node != nullptr && node->loaded) {
-      count_memory_hit();
+      if (CountsHits) count_memory_hit();
       return node->value;
     }
 
@@ -39,7 +41,7 @@ class VariantTable {
     Node& node = find_or_insert(head, variant);
     const std::scoped_lock lock(node.loading);
     if (node.loaded) {
-      count_memory_hit();
+      if (CountsHits) count_memory_hit();
     } else {
       node.value = load();
       node.loaded = true;
@@ -57,13 +59,6 @@ class VariantTable {
     Value value{};
     std::mutex loading{};
   };
-
-  static std::uint64_t hash(const Variant& variant) {
-    constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
-    std::uint64_t mixed = reinterpret_cast<std::uintptr_t>(variant.kernel);
-    for (const int value : variant.values) mixed = (mixed * 33) + value;
-    return mixed * golden_ratio;
-  }
 
   static Node* find(Node* node, const Variant& variant) {
     while (node != nullptr && node->variant != variant) node = node->next;

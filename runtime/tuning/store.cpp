@@ -43,7 +43,7 @@ std::optional<Record> record_in(const std::string& field, const std::string& pla
 
 cache::Key store_key(const Target& target) {
   const std::string name = target.name();
-  return cache::Key(std::array<std::string_view, 3>{cache::format_line, store_version, name});
+  return cache::Key(std::array<std::string_view, 3>{cache::format_line, store_version, name}, cache::FileKind::kept);
 }
 
 std::vector<Record> read_records(const Target& target) {
@@ -71,7 +71,7 @@ void write_record(const Target& target, const Record& record) {
   };
   // The cache builds under the entry's lock, so what another process has added meanwhile is read here and kept.
   const auto add_record = [&] {
-    cache::Entry entry = writable.find(key).value_or(cache::Entry{{"description", "tuned plans for " + target.name()}});
+    cache::Entry entry = writable.find(key).value_or(cache::Entry{{"target", target.name()}});
     entry[field] = record.plan;
     return entry;
   };

@@ -211,7 +211,7 @@ TEST_CASE_FIXTURE(SmallModel, "warm tells once of a cause that fails every varia
   const CliResult result =
       rudajit_cli({"warm", path, "--target", "sm_75", "--dtype", "f16", "--precision", "fast", "--cache-dir", path});
   CHECK(result.status == 1);
-  CHECK(result.out == Holds{" more\nit compiled, but the cache cannot be written"});
+  CHECK(result.out == Holds{" more\nthe cache cannot be written"});
   CHECK(result.out.find("failed: ") == result.out.rfind("failed: "));
 }
 

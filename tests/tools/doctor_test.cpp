@@ -34,7 +34,7 @@ TEST_CASE("doctor says what is missing, and why") {
   const FreshCache cache;
   const TemporaryFolder open_to_all;
   chmod(open_to_all.path().c_str(), 0777);
-  write_text(cache.folder.path() + "/one.rjk", std::string(2048, 'x'));
+  write_text(cache.folder.path() + '/' + std::string(32, 'a') + ".rjk", std::string(2048, 'x'));
   write_text(cache.folder.path() + "/other.txt", "x");
   const ScopedVariable path("RUDAJIT_CACHE_PATH", open_to_all.path());
   const ScopedVariable nvrtc("RUDAJIT_NVRTC", "/nowhere");

@@ -1,6 +1,7 @@
 // A command of the CLI. A new one is a file, a line at the end of this one, and an entry in main.cpp.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
@@ -40,6 +41,9 @@ class Command {
   virtual bool execute(Json* json) = 0;
 };
 
+/// Of settings of the form NAME=VALUE. Throws ArgumentError.
+std::map<std::string, std::string> parameters_of(const std::vector<std::string>& settings);
+
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> warm_command();
 std::unique_ptr<Command> tune_command();
@@ -47,5 +51,6 @@ std::unique_ptr<Command> emit_command();
 std::unique_ptr<Command> kernels_command();
 std::unique_ptr<Command> sample_command();
 std::unique_ptr<Command> doctor_command();
+std::unique_ptr<Command> cache_command();
 
 }  // namespace rudajit::cli

@@ -21,19 +21,6 @@ Stage stage_named(const std::string& name) {
   throw ArgumentError(fmt::format("--stage is {:?}; it takes source, ptx, asm or binary", name));
 }
 
-std::map<std::string, std::string> parameters_of(const std::vector<std::string>& settings) {
-  std::map<std::string, std::string> parameters;
-  for (const std::string& setting : settings) {
-    const std::size_t equals = setting.find('=');
-    if (equals == std::string::npos) throw ArgumentError(fmt::format("{:?} is not of the form NAME=VALUE", setting));
-    const std::string name = setting.substr(0, equals);
-    if (!parameters.emplace(name, setting.substr(equals + 1)).second) {
-      throw ArgumentError(fmt::format("the parameter {:?} is given twice", name));
-    }
-  }
-  return parameters;
-}
-
 std::string hexadecimal(const std::string& bytes) {
   std::string digits;
   for (const char byte : bytes) digits += fmt::format("{:02x}", static_cast<unsigned char>(byte));
@@ -74,6 +61,19 @@ class Emit final : public Command {
 };
 
 }  // namespace
+
+std::map<std::string, std::string> parameters_of(const std::vector<std::string>& settings) {
+  std::map<std::string, std::string> parameters;
+  for (const std::string& setting : settings) {
+    const std::size_t equals = setting.find('=');
+    if (equals == std::string::npos) throw ArgumentError(fmt::format("{:?} is not of the form NAME=VALUE", setting));
+    const std::string name = setting.substr(0, equals);
+    if (!parameters.emplace(name, setting.substr(equals + 1)).second) {
+      throw ArgumentError(fmt::format("the parameter {:?} is given twice", name));
+    }
+  }
+  return parameters;
+}
 
 std::unique_ptr<Command> emit_command() { return std::make_unique<Emit>(); }
 

@@ -92,7 +92,7 @@ std::string explain(const CLI::ParseError& error, const CLI::App& app, std::stri
 
 int parse_and_execute(int argc, char** argv) {
   const std::array commands{run_command(),     warm_command(),   tune_command(),  emit_command(),
-                            kernels_command(), doctor_command(), sample_command()};
+                            kernels_command(), doctor_command(), cache_command(), sample_command()};
   std::string cache_dir;
   bool as_json = false;
   Json json = Json::object();

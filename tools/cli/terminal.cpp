@@ -12,7 +12,12 @@ std::string printable(std::string_view text) {
 
 void show_progress(std::string_view things, std::int64_t done, std::int64_t total) {
   if (isatty(STDERR_FILENO) == 0) return;
-  fmt::print(stderr, "\r\x1b[K{}", done < total ? fmt::format("{} of {} {}", done, total, things) : "");
+  constexpr std::int64_t width = 30;
+  std::string line;
+  if (done < total) {
+    line = fmt::format("[{:<{}}] {} of {} {}", std::string(done * width / total, '#'), width, done, total, things);
+  }
+  fmt::print(stderr, "\r\x1b[K{}", line);
 }
 
 }  // namespace rudajit::cli

@@ -1,8 +1,10 @@
-// rudajit warm: compiles, with no GPU, every variant that calls on a model's tensors can need.
+// rudajit warm: compiles, with no GPU, every variant that models and manifests can need.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <csignal>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -39,21 +41,25 @@ auto count_spilling(const WarmReport& report) {
   return std::ranges::count_if(report.variants, [](const WarmedVariant& variant) { return variant.spill_bytes > 0; });
 }
 
-std::vector<WeightType> weight_types(const std::vector<std::string>& paths) {
-  std::vector<WeightType> types;
-  for (const std::string& path : paths) {
-    const GgufModel model = open_model(path, Device::open("cpu"));
-    for (const GgufTensor& tensor : model.tensors()) {
-      if (!tensor.format) {
-        report_unknown_type(tensor);
-        continue;
-      }
-      types.push_back({*tensor.format, tensor.shape, tensor.big_endian});
+std::atomic<bool> interrupted{false};
+
+/// The compiles under way then end, so that they are kept and leave no lock behind. A second signal ends all at once.
+void catch_interrupts() {
+  struct sigaction action{};
+  action.sa_handler = [](int /*signal*/) { interrupted = true; };
+  action.sa_flags = SA_RESETHAND | SA_RESTART;
+  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+}
+
+void add_model(const std::string& path, WarmInputs& inputs) {
+  for (const GgufTensor& tensor : inputs.models.emplace_back(open_model(path, Device::open("cpu"))).tensors()) {
+    if (!tensor.format) {
+      report_unknown_type(tensor);
+    } else if (tensor.shape.size() > 2) {
       // `run` takes a stack of experts as one matrix.
-      if (tensor.shape.size() > 2) types.push_back({*tensor.format, matrix_shape(tensor), tensor.big_endian});
+      inputs.weights.push_back({*tensor.format, matrix_shape(tensor), tensor.big_endian});
     }
   }
-  return types;
 }
 
 /// A missing compiler or a full disk fails every variant alike, and is told once.
@@ -69,15 +75,19 @@ void print_failures(const WarmReport& report) {
 }
 
 void print_report(const WarmReport& report) {
+  if (!report.left_out.empty()) {
+    fmt::print("left out {} of the manifests' tables, which fit no target; the first is {}\n", report.left_out.size(),
+               report.left_out.front());
+  }
   for (const WarmedVariant& variant : report.variants) {
-    if (variant.outcome == Outcome::missing) fmt::print("missing: {}\n", variant.description);
+    if (variant.outcome == Outcome::missing && !interrupted) fmt::print("missing: {}\n", variant.description);
     if (variant.spill_bytes > 0) fmt::print("spills {} bytes: {}\n", variant.spill_bytes, variant.description);
   }
   print_failures(report);
   fmt::print("targets: {}\n", fmt::join(report.targets, ", "));
-  if (report.oldest_driver == 0) {
+  if (std::ranges::none_of(report.targets, [](const std::string& name) { return name.starts_with("sm_"); })) {
     fmt::print("no target is a GPU; name one with --target, such as sm_90\n");
-  } else {
+  } else if (report.oldest_driver != 0) {
     fmt::print("the cubins need NVIDIA driver {} or later; {} of them spill registers\n", report.oldest_driver,
                count_spilling(report));
   }
@@ -107,6 +117,7 @@ Json json_of(const WarmReport& report) {
           {"missing", count_of(report, Outcome::missing)},
           {"failed", count_of(report, Outcome::failed)},
           {"spilling", count_spilling(report)},
+          {"left_out", report.left_out},
           {"variants", variants}};
 }
 
@@ -115,8 +126,12 @@ class Warm final : public Command {
   Usage usage() override {
     return {
         "warm",
-        "Compile ahead of time, with no GPU, every kernel that a model can need",
-        {{"MODEL", &paths_, "GGUF files (default: the sample model)"},
+        "Compile ahead of time, with no GPU, every kernel that models and manifests can need",
+        {{"MODEL", &paths_, "GGUF files (with no other input: the sample model)"},
+         {"--manifest", &inputs_.manifests,
+          "A TOML file of operations and kernels, or what RUDAJIT_RECORD wrote; may repeat"},
+         {"--kernel", &kernel_, "One template that `rudajit kernels` lists"},
+         {"--set", &settings_, "A parameter of that template, as NAME=VALUE; may repeat"},
          {"--target", &options_.targets, "native, sm_90, x86-64-v3 and so on; may repeat (default: this machine's)"},
          {"--dtype", &dtypes_, "An activation type: f32, f16 or bf16; may repeat (default: all)"},
          {"--precision", &precisions_, "exact or fast; may repeat (default: both)"},
@@ -132,22 +147,55 @@ class Warm final : public Command {
     for (const std::string& name : dtypes_) options_.dtypes.push_back(activation_named(name));
     for (const std::string& name : precisions_) options_.precisions.push_back(precision_named(name));
     options_.progress = [](int done, int total) { show_progress("variants", done, total); };
+    options_.interrupted = [] { return interrupted.load(); };
+    if (kernel_.empty() && !settings_.empty()) throw ArgumentError("--set needs a --kernel to set a parameter of");
+    if (!kernel_.empty()) inputs_.kernels.push_back({kernel_, parameters_of(settings_)});
+    std::vector<std::string> troubles = open_models();
 
-    const WarmReport report = warm(weight_types(paths_), options_);
+    catch_interrupts();
+    const WarmReport report = warm(inputs_, options_);
+    show_progress("variants", 0, 0);
     if (json != nullptr) {
       *json = json_of(report);
     } else {
       print_report(report);
     }
+    if (interrupted && count_of(report, Outcome::missing) != 0) {
+      troubles.emplace_back("interrupted: the same command goes on from here");
+    }
+    if (!troubles.empty()) throw Error(one_error(troubles));
     return count_of(report, Outcome::missing) + count_of(report, Outcome::failed) == 0;
   }
 
  private:
-  std::vector<std::string> paths_ = {""};
+  static std::string one_error(const std::vector<std::string>& troubles) {
+    return fmt::format("{}", fmt::join(troubles, "\nrudajit: "));
+  }
+
+  /// A bad model does not keep the others from being warmed. Returns what is wrong with each.
+  std::vector<std::string> open_models() {
+    const bool has_tables = !inputs_.manifests.empty() || !inputs_.kernels.empty();
+    if (paths_.empty() && !has_tables) paths_ = {""};
+    std::vector<std::string> troubles;
+    for (const std::string& path : paths_) {
+      try {
+        add_model(path, inputs_);
+      } catch (const Error& error) {
+        troubles.emplace_back(error.what());
+      }
+    }
+    if (inputs_.models.empty() && !has_tables) throw Error(one_error(troubles));
+    return troubles;
+  }
+
+  std::vector<std::string> paths_;
+  std::string kernel_;
+  std::vector<std::string> settings_;
   std::vector<std::string> dtypes_;
   std::vector<std::string> precisions_;
   bool check_ = false;
   bool rebuild_ = false;
+  WarmInputs inputs_;
   WarmOptions options_;
 };
 

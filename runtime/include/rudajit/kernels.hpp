@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "rudajit/format.hpp"
+#include "rudajit/gguf.hpp"
 #include "rudajit/operations.hpp"
 
 namespace RUDAJIT_API rudajit {
@@ -43,6 +44,20 @@ struct WeightType {
   bool big_endian = false;
 };
 
+/// One variant of a template. Parameters left out take their defaults.
+struct KernelChoice {
+  std::string name;
+  std::map<std::string, std::string> parameters{};
+};
+
+/// What to warm the cache for.
+struct WarmInputs {
+  std::vector<GgufModel> models{};  ///< tensors of an unknown type are left out
+  std::vector<WeightType> weights{};
+  std::vector<std::string> manifests{};  ///< paths of TOML files, as docs/manifests.md describes them
+  std::vector<KernelChoice> kernels{};
+};
+
 enum class WarmMode : std::uint8_t {
   build,    ///< compile what is missing
   check,    ///< compile nothing
@@ -50,7 +65,7 @@ enum class WarmMode : std::uint8_t {
 };
 
 struct WarmOptions {
-  std::vector<std::string> targets;   ///< empty: this machine's CPU and GPUs
+  std::vector<std::string> targets;   ///< empty: this machine's CPU and GPUs, and those that manifests name
   std::vector<DType> dtypes;          ///< empty: all
   std::vector<Precision> precisions;  ///< empty: both
   /// Also every plan that tuning tries at these row counts. Plans that were tuned are always included.
@@ -58,6 +73,8 @@ struct WarmOptions {
   int jobs = 0;  ///< 0: every core
   WarmMode mode = WarmMode::build;
   std::function<void(int done, int total)> progress;
+  /// Asked before each variant, from any thread. Once it is true, those that are left count as missing.
+  std::function<bool()> interrupted;
 };
 
 struct WarmedVariant {
@@ -75,9 +92,12 @@ struct WarmReport {
   std::vector<std::string> targets;
   int oldest_driver = 0;  ///< the oldest NVIDIA driver that loads the cubins, such as 580; 0 with no GPU target
   std::vector<WarmedVariant> variants;
+  std::vector<std::string> left_out;  ///< "FILE:LINE: REASON" for each table of a manifest that fits no target
 };
 
-/// Puts in the cache every variant that any call on such weights can need. Needs no GPU, and goes on past a failure.
+/// Puts in the cache every variant that the inputs can need, for any number of rows. Needs no GPU, goes on past a
+/// failure, and evicts none of those variants. A mistake in a manifest is an Error, before anything is compiled.
+WarmReport warm(const WarmInputs& inputs, const WarmOptions& options);
 WarmReport warm(std::span<const WeightType> weights, const WarmOptions& options);
 
 /// Counts of variants since the process started.
