@@ -12,6 +12,8 @@ class ByteTile {
   static constexpr bool in_pairs = byte_product == ByteProduct::pairs;
   static constexpr int group_quads = lesser(scheme.group, unit_values) / 4;
   static constexpr int group_units = divide_up(scheme.group, unit_values);
+  /// Pairs take two registers for each sum, which leaves none for an f32 one until the chunk's integers are done.
+  static constexpr bool minima_last = in_pairs && group_units == chunk_units;
   /// A small tile splits its long sums, so that the dot products do not wait for one another.
   static constexpr int ways = in_pairs ? 1 : lesser(divide_up(8, Strips* Rows), lesser(group_units, 4));
   using Dot = ByteDot<scheme.range.least + scheme.offset != 0>;
@@ -34,6 +36,10 @@ class ByteTile {
         tile.add_unit(chunks, u, IndicesTo<Strips>{});
       }
       if constexpr (group_units > 1) tile.finish_group(chunks, group_of<scheme.group>(first, 0));
+    }
+    if constexpr (has_minimum && minima_last) {
+#pragma unroll 2
+      for (int group = 0; group < chunk_values / record.group; ++group) tile.add_minimum(chunks, group);
     }
     for_each([&](int r, int s)
                  RJ_INLINE { sums[r][s] += tile.totals_[r][s] * tile.template at<float>(r, record.scale_at()); });
@@ -91,7 +97,7 @@ class ByteTile {
             if (4 * (q + 1) % scheme.run == 0) (dots_[0][r][Strip].end_run(run_factor(chunks[Strip], u, 4 * q)), ...);
           }
         }
-        if constexpr (has_minimum) {
+        if constexpr (has_minimum && !minima_last) {
           static_assert(record.group <= unit_values);
           if (4 * q % record.group == 0) add_minimum(chunks, group_of<record.group>(u, 4 * q));
         }

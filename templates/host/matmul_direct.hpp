@@ -8,7 +8,7 @@
 
 namespace rudajit::host {
 
-template <class Format, class As, int Rows>
+template <class Format, class As, int Rows, class Epilogue, int Operands>
 struct MatmulDirect {
   using Arguments = MatmulArguments;
   static constexpr Form form{As::value};
@@ -27,7 +27,7 @@ struct MatmulDirect {
     const Part strips = arguments.panels;
     prefetch(chunk_of<Format>(weight, strips.first, 0), arguments.prefetch_bytes);
     for (int strip = strips.first; strip < strips.end; ++strip) {
-      prefetch_results(arguments, strip, 1, 0, Rows);
+      Results<Epilogue, Operands>::prefetch(arguments, strip, 1, 0, Rows);
       Floats sums[Rows][row_vectors] = {};
       const u8* records = arguments.records;
       for (int c = 0; c < weight.chunks(); ++c, records += Rows * Tile::record.bytes()) {
@@ -41,7 +41,7 @@ struct MatmulDirect {
       if constexpr (plain) {
         for (auto& row : sums) sum_neighbours<lanes>(row);
       }
-      write_results(arguments, strip, 0, Rows, sums[0], row_vectors);
+      Results<Epilogue, Operands>::write(arguments, strip, 1, 0, Rows, sums[0], row_vectors);
     }
   }
 };

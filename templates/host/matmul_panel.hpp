@@ -8,14 +8,15 @@
 
 namespace rudajit::host {
 
-template <class Format, class As, int Strips, int Rows>
+template <class Format, class As, int Strips, int Rows, class Epilogue, int Operands>
 struct MatmulPanel {
   using Arguments = MatmulArguments;
   static constexpr Form form{As::value};
   static constexpr bool in_bytes = form == Form::rounded && Format::layout.family != Family::floats;
   using Chunk = Choose<in_bytes, ExpandedChunk<Format>, WideChunk<Format, form>>;
-  using Tile = Choose<in_bytes, ByteTile<Format, true, Strips, Rows>, WideTile<Format, form, Strips, Rows>>;
-  using Sums = Floats[Rows][Strips];
+  template <int Height>
+  using Tile = Choose<in_bytes, ByteTile<Format, true, Strips, Height>, WideTile<Format, form, Strips, Height>>;
+  using Sums = Floats[Strips];  ///< of a row
   static_assert(sizeof(Chunk) <= panel_strip_vectors * vector_bytes);
 
   static void run(const Arguments& arguments, i64 /*task*/, void* scratch) {
@@ -39,7 +40,7 @@ struct MatmulPanel {
 
  private:
   static constexpr int chunk_bytes = packed_layout<Format>.chunk_words() * vector_bytes;
-  static constexpr int tile_bytes = Rows * Tile::record.bytes();
+  static constexpr int record_bytes = Tile<1>::record.bytes();
   /// Enough to fetch a whole chunk in the fewest tiles that this kernel usually has.
   static constexpr int most_fetched_bytes = round_up(divide_up(chunk_bytes, 3 * chunk_units), line_bytes);
 
@@ -52,33 +53,38 @@ struct MatmulPanel {
   __attribute__((noinline)) static void pass_rows(const Arguments& arguments, Place place, const Chunk* chunks,
                                                   Sums* sums) {
     const PackedMatrix weight = arguments.weight;
-    const int tiles = arguments.rows.padded / Rows;
+    const int rows = arguments.rows.count;
+    // A tile of one row is half as efficient, so those take only a short remainder.
+    const int tiles = (rows + (Rows - 1) / 2) / Rows;
+    const int passes = tiles + greater(rows - tiles * Rows, 0);
     const int units = weight.units_of(place.chunk);
     const bool last = place.chunk + 1 == weight.chunks();
-    const u8* records = arguments.records + i64{place.chunk} * tiles * tile_bytes;
+    const u8* records = arguments.records + i64{place.chunk} * arguments.rows.padded * record_bytes;
     // Every unit of work fetches a little of the next tile's records, and of the chunks that are decoded next.
     const auto* next = reinterpret_cast<const u8*>(last ? chunk_of<Format>(weight, place.strip + Strips, 0)
                                                         : chunk_of<Format>(weight, place.strip, place.chunk + 1));
-    const i64 step = lesser(most_fetched_bytes, divide_up(chunk_bytes, tiles * units));
-    const auto fetch_ahead = [&](i64 unit) RJ_INLINE {
-      constexpr int unit_bytes = divide_up(tile_bytes, chunk_units);
-      prefetch(records + tile_bytes + unit * unit_bytes, unit_bytes);
-      for (int s = 0; s < Strips; ++s) prefetch(next + s * weight.strip_bytes, most_fetched_bytes);
-      next += step;
-    };
-
-    for (int row = 0; row < arguments.rows.padded; row += Rows, ++sums, records += tile_bytes) {
+    const i64 step = lesser(most_fetched_bytes, divide_up(chunk_bytes, passes * units));
+    int row = 0;
+    const auto pass = [&]<int Height>(Constant<Height>) RJ_INLINE {
+      auto& own = *reinterpret_cast<Sums(*)[Height]>(sums + row);
       if (place.chunk == 0) {
         RJ_UNROLL
-        for (int i = 0; i < Rows * Strips; ++i) (*sums)[i / Strips][i % Strips] = Floats{};
+        for (int i = 0; i < Height * Strips; ++i) own[i / Strips][i % Strips] = Floats{};
       }
-      if (last) prefetch_results(arguments, place.strip, place.strips, row + Rows, Rows);
-      Tile::add(*sums, chunks, records, units, fetch_ahead);
-      if (last) {
-        for (int s = 0; s < place.strips; ++s)
-          write_results(arguments, place.strip + s, row, Rows, &(*sums)[0][s], Strips);
-      }
-    }
+      if (last) Results<Epilogue, Operands>::prefetch(arguments, place.strip, place.strips, row + Height, Height);
+      Tile<Height>::add(own, chunks, records, units, [&](i64 unit) RJ_INLINE {
+        constexpr int unit_bytes = divide_up(Height * record_bytes, chunk_units);
+        prefetch(records + Height * record_bytes + unit * unit_bytes, unit_bytes);
+        for (int s = 0; s < Strips; ++s) prefetch(next + s * weight.strip_bytes, most_fetched_bytes);
+        next += step;
+      });
+      if (last) Results<Epilogue, Operands>::write(arguments, place.strip, place.strips, row, Height, own[0], Strips);
+      row += Height;
+      records += Height * record_bytes;
+    };
+    if (last) Results<Epilogue, Operands>::prefetch(arguments, place.strip, place.strips, 0, Rows);
+    while (row < tiles * Rows) pass(Constant<Rows>{});
+    while (row < rows) pass(Constant<1>{});
   }
 };
 

@@ -50,11 +50,7 @@ struct ByteScheme {
   constexpr ByteScheme(const Layout& layout, LevelRange levels, ByteProduct product, bool decodes_once)
       : range(levels), group(layout.group) {
     const bool full_bytes = product == ByteProduct::unsigned_quads;
-    if (decodes_once && layout.subscale_bits != 0) {
-      if (full_bytes) absorb_subscales(layout);
-      weighs_runs = product == ByteProduct::pairs;
-      if (weighs_runs) group = layout.scale_span;
-    }
+    if (decodes_once && layout.subscale_bits != 0) choose_subscaling(layout, product);
     // Most dot products need one side unsigned. Where they cannot take all 8 bits of that, wide levels stay signed.
     offset = full_bytes || range.most - range.least < 128 ? -range.least : 0;
     if (product == ByteProduct::pairs) choose_run(layout);
@@ -78,19 +74,32 @@ struct ByteScheme {
   Record record{};
 
  private:
-  constexpr void absorb_subscales(const Layout& layout) {
+  /// Whether a 16-bit sum of n products takes Gaussian activations with little more rounding: in 8 bits, n of their
+  /// magnitudes sum to about 32 n, give or take 25 times the root of n.
+  static constexpr bool sum_fits(LevelRange levels, int n) {
+    const i64 spare = most_sum(levels) - 32 * n;
+    return spare > 0 && spare * spare >= i64{53} * 53 * n;
+  }
+
+  static constexpr int most_sum(LevelRange levels) { return 32767 / greater(levels.most, -levels.least); }
+
+  constexpr void choose_subscaling(const Layout& layout, ByteProduct product) {
     // Below this, merging would round by more than `fast` has to spare.
     constexpr int least_gain = 4;
+    const bool full_bytes = product == ByteProduct::unsigned_quads;
     const int least = layout.subscale_base;
     const int most = least + layout.subscale_step * ((1 << layout.subscale_bits) - 1);
     const LevelRange products{lesser(range.least * most, range.most * least),
                               greater(range.most * most, range.least * least)};
-    if (products.most - products.least < 256) {
+    const int gain = 128 / greater(range.most + 1, -range.least);
+    if (full_bytes ? products.most - products.least < 256 : sum_fits(products, unit_values / 2)) {
       folds_subscales = true;
       range = products;
       group = layout.scale_span;
-    } else if (const int gain = 128 / greater(range.most + 1, -range.least);
-               gain >= least_gain && layout.family == Family::affine && layout.group < unit_values &&
+    } else if (product == ByteProduct::pairs) {
+      weighs_runs = true;
+      group = layout.scale_span;
+    } else if (full_bytes && gain >= least_gain && layout.family == Family::affine && layout.group < unit_values &&
                layout.minimum_sign == 0) {
       merging_gain = gain;
       range = {-128, 127};
@@ -98,17 +107,11 @@ struct ByteScheme {
     }
   }
 
-  /// The longest run whose limit Gaussian activations seldom reach: rounded to 8 bits, n of their magnitudes sum to
-  /// about 32 n, give or take 25 times the root of n.
   constexpr void choose_run(const Layout& layout) {
-    const int most_sum = 32767 / greater(range.most, -range.least);
-    const auto fits = [&](int n) {
-      return most_sum > 32 * n && (most_sum - 32 * n) * i64{most_sum - 32 * n} >= 3600 * n;
-    };
-    run = lesser(layout.group, unit_values);
-    while (!fits(run / 2)) run /= 2;
+    run = folds_subscales ? unit_values : lesser(layout.group, unit_values);
+    while (!sum_fits(range, run / 2)) run /= 2;
     // Rounding adds up to a half to each.
-    most_mean = lesser(127, (2 * most_sum - run / 2) / run);
+    most_mean = lesser(127, (2 * most_sum(range) - run / 2) / run);
   }
 };
 

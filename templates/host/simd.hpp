@@ -135,20 +135,20 @@ RJ_FN V shuffle(V a, V b, Pick /*pick*/) {
 }
 
 /// Element j of vector i changes places with element i of vector j.
-template <class V>
-RJ_FN void transpose(V (&square)[lanes]) {
+template <class V, int Side>
+RJ_FN void transpose(V (&square)[Side]) {
   RJ_UNROLL
-  for (int round = 1; round < lanes; round *= 2) {
-    V zipped[lanes];
+  for (int round = 1; round < Side; round *= 2) {
+    V zipped[Side];
     RJ_UNROLL
-    for (int i = 0; i < lanes; i += 2) {
+    for (int i = 0; i < Side; i += 2) {
       const V a = square[i / 2];
-      const V b = square[(i + lanes) / 2];
-      zipped[i] = shuffle(a, b, [](int j) { return j / 2 + j % 2 * lanes; });
-      zipped[i + 1] = shuffle(a, b, [](int j) { return (j + lanes) / 2 + j % 2 * lanes; });
+      const V b = square[(i + Side) / 2];
+      zipped[i] = shuffle(a, b, [](int j) { return j / 2 + j % 2 * Side; });
+      zipped[i + 1] = shuffle(a, b, [](int j) { return (j + Side) / 2 + j % 2 * Side; });
     }
     RJ_UNROLL
-    for (int i = 0; i < lanes; ++i) square[i] = zipped[i];
+    for (int i = 0; i < Side; ++i) square[i] = zipped[i];
   }
 }
 

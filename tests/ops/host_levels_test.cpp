@@ -97,7 +97,7 @@ TEST_CASE("every CPU level gives back a weight's values, rows and blocks") {
 
 TEST_CASE("16-bit sums hold activations of one sign and size, which no Gaussian row has") {
   const Device device = cpu_levels().at(std::min<std::size_t>(cpu_levels().size() - 1, 1));
-  for (const char* name : {"iq2_xxs", "iq4_nl", "q6_k"}) {
+  for (const char* name : {"iq2_xxs", "iq4_nl", "q2_k"}) {
     check_matmul(device, {.format = Format::named(name),
                           .n = 530,
                           .k = 512,

@@ -39,7 +39,7 @@ TEST_CASE("every row count runs one of a handful of variants, all of them warmed
   for (const Precision precision : all_precisions) {
     std::vector<Variant> warmed;
     host_gguf_kernels().add_matmul_variants(problem_of(64, 256, 1).extent, DType::float32, precision, avx512, warmed);
-    CHECK(warmed.size() <= 7);
+    CHECK(warmed.size() <= 8);
     for (i64 rows = 1; rows <= 2000; ++rows) {
       const MatmulProblem problem = problem_of(64, 256, rows, precision);
       const host::MatmulKernels kernels = host::plan_kernels(problem, host::default_choices(problem));

@@ -180,8 +180,6 @@ class Benchmark {
               .rows = rows,
               .precision = precision,
               .dtype = dtype};
-    if (!multiplies_matrices(cell.operation)) return cell;
-    cell.peak_rate = precision == Precision::fast ? results_.limits.int8_rate : results_.limits.f32_rate;
     if (!cublas_.empty()) {
       const std::int64_t busy_rows = std::max(rows, arithmetic_bound_rows);
       if (cell.operation == Operation::matmul) cell.cublas = cublas_.at(rows);
@@ -190,16 +188,22 @@ class Benchmark {
     return cell;
   }
 
-  /// `contenders` has one for each cell, and then ggml's, if it takes part. A virtual machine's memory rate can change
-  /// by half within a run, so where the weights come from memory, that rate takes its turns too.
+  /// `contenders` has one for each cell, and then ggml's, if it takes part. A virtual machine's limits can change
+  /// by half within a run, so they take their turns too.
   void race(std::vector<Cell>& cells, std::vector<Contender> contenders, bool from_memory) {
     const bool has_ggml = contenders.size() > cells.size();
     const bool has_memory = from_memory && options_.rig.hardware == Hardware::cpu;
+    const bool has_peaks = options_.rig.hardware == Hardware::cpu && multiplies_matrices(options_.operation);
+    const std::size_t peaks_at = contenders.size();
+    if (has_peaks) {
+      for (const Cell& cell : cells) contenders.push_back(peak_runner(options_, cell.precision));
+    }
     if (has_memory) contenders.push_back(memory_);
     const std::vector<Figure> figures = timing::race(contenders, options_.rounds);
     for (std::size_t i = 0; i < cells.size(); ++i) {
       cells[i].ours = figures[i];
       if (has_ggml) cells[i].ggml = figures[cells.size()];
+      if (has_peaks) cells[i].peak_rate = 1 / figures[peaks_at + i].seconds;
       if (has_memory) cells[i].memory_rate = 1 / figures.back().seconds;
       print_cell(options_, results_.limits, cells[i]);
       results_.cells.push_back(cells[i]);

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <cstring>
 #include <functional>
+#include <limits>
+#include <utility>
 #include <vector>
 
 #include "tools/bench/limits.hpp"
@@ -19,7 +21,9 @@ namespace rudajit::bench {
 namespace {
 
 constexpr int attempts = 7;
-constexpr int steps = 2'000'000;
+constexpr int steps = 1'000'000;
+/// Independent sums, enough to hide the latency of two pipes.
+constexpr int chains = 12;
 
 using CacheLine = std::uint64_t __attribute__((vector_size(64)));
 
@@ -35,7 +39,7 @@ WIDEST_VECTORS void read_lines(const CacheLine* lines, std::size_t count, std::s
 
 /// The shortest time in which every thread does `work`.
 template <class Work>
-double best_seconds(int threads, const Work& work, int tries = attempts) {
+double best_seconds(int threads, const Work& work, int tries) {
   double best = 1e9;
   for (int attempt = 0; attempt < tries; ++attempt) {
     const double start = omp_get_wtime();
@@ -45,6 +49,8 @@ double best_seconds(int threads, const Work& work, int tries = attempts) {
   }
   return best;
 }
+
+double rate_of(const Contender& limit) { return 1 / timing::race({limit}, attempts).front().seconds; }
 
 /// Reads or writes each of a thread's lines once.
 using Pass = std::function<void(CacheLine* lines, std::size_t count)>;
@@ -76,9 +82,6 @@ __attribute__((target("avx"))) void copy_past_the_cache(CacheLine* lines, std::s
   asm volatile("sfence" ::: "memory");
 }
 
-/// Independent sums, enough to hide the latency of two pipes.
-constexpr int chains = 12;
-
 // The body is repeated for `chains` registers, named by \sum. Registers 14 and 15 hold the factors.
 #define REPEAT_ON_EVERY_SUM(body)                                                                               \
   int left = steps;                                                                                             \
@@ -97,18 +100,18 @@ void int8_avx2(int /*thread*/) {
       "vpaddd %%ymm12, %%ymm\\sum, %%ymm\\sum");
 }
 
-void measure_peaks(int threads, Limits& limits) {
-  if (!__builtin_cpu_supports("avx2")) return;
-  const auto rate = [&](void (*loop)(int), int products) {
-    return 2.0 * products * chains * steps * threads / best_seconds(threads, loop);
-  };
-  limits.f32_rate = __builtin_cpu_supports("avx512f") ? rate(f32_avx512, 16) : rate(f32_avx2, 8);
-  limits.int8_rate = __builtin_cpu_supports("avx512vnni") ? rate(int8_vnni, 64) : rate(int8_avx2, 32);
+/// Gives the products of one instruction too.
+std::pair<void (*)(int), int> peak_loop(Precision precision) {
+  if (!__builtin_cpu_supports("avx2")) return {};
+  if (precision == Precision::exact) {
+    return __builtin_cpu_supports("avx512f") ? std::pair{&f32_avx512, 16} : std::pair{&f32_avx2, 8};
+  }
+  return __builtin_cpu_supports("avx512vnni") ? std::pair{&int8_vnni, 64} : std::pair{&int8_avx2, 32};
 }
 
 #else
 
-void measure_peaks(int /*threads*/, Limits& /*limits*/) {}
+std::pair<void (*)(int), int> peak_loop(Precision /*precision*/) { return {}; }
 
 #endif
 
@@ -133,14 +136,21 @@ Contender memory_copier(const Device& device, const Options& options) {
   return quickest_pass(device, options, passes);
 }
 
+Contender peak_runner(const Options& options, Precision precision) {
+  return {.seconds_per_call = [threads = options.threads, peak = peak_loop(precision)] {
+    if (peak.first == nullptr) return std::numeric_limits<double>::infinity();
+    return best_seconds(threads, peak.first, 2) / (2.0 * peak.second * chains * steps * threads);
+  }};
+}
+
 double measure_read_rate(const Device& device, const Options& options) {
-  return 1 / timing::race({memory_reader(device, options)}, attempts).front().seconds;
+  return rate_of(memory_reader(device, options));
 }
 
 Limits measure_cpu_limits(const Device& device, const Options& options) {
-  Limits limits{.memory_rate = measure_read_rate(device, options)};
-  measure_peaks(options.threads, limits);
-  return limits;
+  return {.memory_rate = measure_read_rate(device, options),
+          .f32_rate = rate_of(peak_runner(options, Precision::exact)),
+          .int8_rate = rate_of(peak_runner(options, Precision::fast))};
 }
 
 }  // namespace rudajit::bench

@@ -11,6 +11,10 @@ namespace rudajit::bench {
 Contender memory_reader(const Device& device, const Options& options);
 Contender memory_copier(const Device& device, const Options& options);
 
+/// All threads multiply in registers: f32 for `exact`, and int8 for `fast`. A call is one operation, and takes for ever
+/// on a processor whose peak is not known.
+Contender peak_runner(const Options& options, Precision precision);
+
 /// Bytes per second that all threads read from memory.
 double measure_read_rate(const Device& device, const Options& options);
 

@@ -80,6 +80,8 @@ double OperationCase::draw_indices(std::uint64_t seed) {
   const std::int64_t choices = selects(weight.operation) ? weight.matrices : weight.shape.n;
   std::mt19937_64 random(seed);
   std::uniform_real_distribution<double> uniform;
+  // Each call has favourites of its own, as each layer of a model has.
+  const auto favourite = static_cast<std::int64_t>(random() % choices);
   std::set<std::int32_t> used;
   for (std::int64_t row = 0; row < rows; ++row) {
     for (std::int64_t slot = 0; slot < slots;) {
@@ -87,7 +89,7 @@ double OperationCase::draw_indices(std::uint64_t seed) {
       const auto count = static_cast<double>(choices);
       const double drawn = weight.operation == Operation::selected_skewed ? std::pow(count + 1, uniform(random)) - 1
                                                                           : count * uniform(random);
-      const auto index = static_cast<std::int32_t>(std::min(drawn, count - 1));
+      const auto index = static_cast<std::int32_t>((static_cast<std::int64_t>(drawn) + favourite) % choices);
       if (std::find(indices.end() - slot, indices.end(), index) != indices.end()) continue;
       indices.push_back(index);
       used.insert(index);

@@ -38,9 +38,9 @@ std::optional<bool> Cell::meets_gpu_target(const Limits& limits) const {
   const std::optional<double> limit = gpu_limit_seconds(limits);
   const std::optional<double> theirs = ggml_seconds();
   const std::optional<double> unquantized = cublas_seconds();
+  if (!limit) return std::nullopt;
   if (operation == Operation::gather)
     return theirs ? std::optional(is_right() && ours.seconds <= *theirs) : std::nullopt;
-  if (!limit) return std::nullopt;
   if (!multiplies_matrices(operation)) return is_right() && ours.seconds <= *limit;
   const bool races_cublas = operation == Operation::matmul && rows <= 64;
   if (!theirs || (races_cublas && !unquantized)) return std::nullopt;

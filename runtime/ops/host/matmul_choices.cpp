@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <bit>
-
 #include "rudajit/error.hpp"
 #include "runtime/format_layout.hpp"
 
@@ -15,7 +13,7 @@ constexpr int default_prefetch_bytes = 6144;
 constexpr int most_prefetch_bytes = 65536;
 
 MatmulChoices direct(i64 rows, int prefetch_bytes) {
-  return {.rows = static_cast<int>(std::bit_ceil(static_cast<u64>(rows))), .prefetch_bytes = prefetch_bytes};
+  return {.rows = static_cast<int>(rows == 1 ? 1 : round_up(rows, 2)), .prefetch_bytes = prefetch_bytes};
 }
 
 /// Tiles whose sums fit the registers, the default first. Few rows to a tile waste little on a call's last one.

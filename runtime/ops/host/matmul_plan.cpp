@@ -56,9 +56,12 @@ MatmulKernels plan_kernels(const MatmulProblem& problem, const MatmulChoices& ch
   const auto kernels = [&](Record record, int run, int sum_factor, int most_mean) -> MatmulKernels {
     const int form = static_cast<int>(record.form);
     return {.prepare = {templates().prepare, target, {form, record.group, run}},
-            .multiply = choices.direct()
-                            ? Variant(templates().matmul_direct, target, {format, form, choices.rows})
-                            : Variant(templates().matmul_panel, target, {format, form, choices.strips, choices.rows}),
+            .multiply = choices.direct() ? Variant(templates().matmul_direct, target,
+                                                   {format, form, choices.rows, problem.epilogue.expression,
+                                                    problem.epilogue.operands})
+                                         : Variant(templates().matmul_panel, target,
+                                                   {format, form, choices.strips, choices.rows,
+                                                    problem.epilogue.expression, problem.epilogue.operands}),
             .record = record,
             .sum_factor = sum_factor,
             .most_mean = most_mean};

@@ -68,8 +68,9 @@ void run_with_private_records(const Slab& slab, Backend& backend, int workers) {
 void run_matmul(const MatmulCall& call) {
   Backend& backend = call.weight.device.backend();
   const Capacity capacity = backend.capacity();
-  MatmulProblem problem{call.weight.extent, call.rows, static_cast<DType>(call.x.element), call.precision,
-                        backend.target()};
+  MatmulProblem problem{
+      call.weight.extent, call.rows,        static_cast<DType>(call.x.element),
+      call.precision,     backend.target(), call.epilogue == nullptr ? EpilogueKind{} : call.epilogue->kind};
   const MatmulChoices choices = call.choices != nullptr ? MatmulChoices::from(*call.choices) : default_choices(problem);
   Slab slab{{call.weight, problem, choices, {{call.x, 0}, {call.out, 0}, call.bias, call.epilogue}}};
   for (i64 first = 0, step = slab_rows(problem, choices); first < call.rows; first += step) {

@@ -2,7 +2,8 @@
 
 #include <array>
 
-#include "host/record.hpp"
+#include "host/arguments.hpp"
+#include "runtime/ops/gguf_checks.hpp"
 #include "runtime/ops/parameters.hpp"
 
 namespace rudajit::host {
@@ -15,13 +16,15 @@ const Templates& templates() {
                               .default_value = static_cast<int>(Form::rounded),
                               .choices = form_names,
                               .scope = "rudajit::host::forms"};
+  static const Parameter operands = integer_parameter("operands", 0, 0, EpilogueOperands::most);
   static const std::array pack{format, boolean_parameter("big_endian")};
   static const std::array dequantize{format};
   static const std::array prepare{form, integer_parameter("group", 32, 0, chunk_values, 16),
                                   integer_parameter("run", 0, 0, unit_values, 8)};
-  static const std::array direct{format, form, integer_parameter("rows", 1, 1, 16)};
-  static const std::array panel{format, form, integer_parameter("strips", 3, 1, 6),
-                                integer_parameter("rows", 4, 1, 16)};
+  static const std::array direct{format, form, integer_parameter("rows", 1, 1, 16), epilogue_parameter(), operands};
+  static const std::array panel{
+      format,  form, integer_parameter("strips", 3, 1, 6), integer_parameter("rows", 4, 1, 16), epilogue_parameter(),
+      operands};
   static const Templates all{
       .pack = {.name = "pack",
                .header = "host/pack.hpp",
