@@ -1,5 +1,7 @@
 #include "runtime/linker/link.hpp"
 
+#include <sched.h>
+
 #include <cmath>
 #include <cstring>
 #include <utility>
@@ -21,6 +23,7 @@ std::span<const Import> host_imports() {
       {"memset", std::memset},
       {"memcmp", std::memcmp},
       {"bcmp", std::memcmp},
+      {"sched_yield", ::sched_yield},
       RUDAJIT_MATH(ceil, double),
       RUDAJIT_MATH(floor, double),
       RUDAJIT_MATH(nearbyint, double),

@@ -3,6 +3,13 @@
 
 #include "common/base.hpp"
 
+// A constant index past an array's end is a mistake, not a matter for a warning.
+#ifdef __CUDACC_RTC__
+#pragma nv_diag_error 175
+#elif defined(__clang__)
+#pragma clang diagnostic error "-Warray-bounds"
+#endif
+
 namespace rudajit::expression {
 
 /// A NaN wins, as in NumPy.

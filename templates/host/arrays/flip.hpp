@@ -1,0 +1,147 @@
+// A flip is a copy with some strides negated.
+#pragma once
+
+#include "host/arrays/moves.hpp"
+
+namespace rudajit::host {
+
+/// For rows that are contiguous on both sides. A row is a run of cells, forwards or backwards. A cell is the innermost
+/// axes, as many as fit a vector, so one permute of bytes serves every element size and every short axis.
+template <bool Permutes>
+struct FlipRows {
+  using Arguments = arrays::FlipRowsArguments;
+#ifdef __AVX512VBMI__
+  static constexpr int width = 64;
+#else
+  static constexpr int width = 16;
+#endif
+  using Window = Vector<u8, width>;
+  static constexpr int prefetch_bytes = 4096;
+
+  static RJ_FN Window permute(Window bytes, Window table) {
+#ifdef __AVX512VBMI__
+    return as<Window>(__builtin_ia32_permvarqi512(as<Chars>(bytes), as<Chars>(table)));
+#elif defined(__SSSE3__)
+    return as<Window>(__builtin_ia32_pshufb128(as<Vector<char, width>>(bytes), as<Vector<char, width>>(table)));
+#elif defined(__aarch64__)
+    asm("tbl %0.16b, {%0.16b}, %1.16b" : "+w"(bytes) : "w"(table));
+    return bytes;
+#else
+    return __builtin_shufflevector(bytes, table);
+#endif
+  }
+
+  struct Mover {
+    Window table;
+    int advance;
+    bool reversed;
+
+    /// What a store leaves past its whole cells, the next one covers.
+    RJ_FN void move(u8* to, const u8* from, int bytes) const {
+      if constexpr (!Permutes) return copy_bytes(to, from, bytes);
+      const int step = reversed ? -advance : advance;
+      int source = reversed ? bytes - width : 0;
+      int at = 0;
+      for (; at + width <= bytes; at += advance, source += step) {
+        store(to + at, permute(load<Window>(from + source), table));
+      }
+      if (at == bytes) return;
+      // The last window is moved to lie within the row.
+      const int inside = reversed ? 0 : greater(0, bytes - width);
+      const Window last = load_first<Window>(from + inside, lesser(bytes, width), bytes);
+      store_first(to + at, permute(last, table + static_cast<u8>(source - inside)), bytes - at);
+    }
+  };
+
+  static void run(const Arguments& arguments, i64 task, void* /*scratch*/) {
+    const arrays::Ends ends = arguments.ends;
+    const Mover mover{load<Window>(arguments.table), arguments.advance, arguments.reversed};
+    const auto source = [&](const Cursor& piece)
+                            RJ_INLINE { return ends.in + piece.at.in - (mover.reversed ? piece.size() : 0); };
+    const Share share(task, arguments.tasks, arguments.pieces.count);
+    Cursor piece(arguments.pieces, share.first);
+    Cursor ahead(arguments.pieces, share.first + 1 + prefetch_bytes / greater<int>(arguments.pieces.size, line_bytes));
+    Writer<arrays::piece_bytes>::Buffer buffer;
+    Writer<arrays::piece_bytes> writer(buffer, arguments.streams);
+    const bool prefetches = arguments.tasks > 1 || arguments.streams;
+
+    for (i64 left = share.count; left > 0; --left, piece.advance()) {
+      if (prefetches) {
+        prefetch(source(ahead), ahead.size());
+        if (!arguments.streams) prefetch(ends.out + ahead.at.out, ahead.size());
+        ahead.advance();
+      }
+      const int bytes = piece.size();
+      u8* from = source(piece);
+      u8* to = ends.out + piece.at.out;
+      if (ends.swaps) [[unlikely]] {
+        mover.move(buffer.bytes, from, bytes);
+        if (from != to) mover.move(from, to, bytes);
+        copy_bytes(to, buffer.bytes, bytes);
+      } else {
+        mover.move(writer.open(to), from, bytes);
+        writer.close(bytes);
+      }
+    }
+  }
+};
+
+/// For any strides. Where the input runs along the second axis, squares of elements are transposed in registers.
+template <int ElementBytes>
+struct FlipBlocks {
+  using Arguments = arrays::BlocksArguments;
+
+  struct Element {
+    u8 bytes[ElementBytes];
+  };
+
+  static constexpr bool transposes = ElementBytes <= 8 && (ElementBytes & (ElementBytes - 1)) == 0;
+  static constexpr int side = transposes ? lesser(16, vector_bytes / ElementBytes) : 1;
+  using Lane = Choose<ElementBytes == 8, u64, Choose<ElementBytes == 4, u32, Choose<ElementBytes == 2, u16, u8>>>;
+
+  /// `from` has rows that are contiguous, forwards or backwards; `to` gets them as columns.
+  static RJ_FN void move_square(u8* to, i64 to_stride, const u8* from, i64 from_stride, bool backwards) {
+    if (backwards) {
+      from -= (side - 1) * ElementBytes;
+      to += (side - 1) * to_stride;
+      to_stride = -to_stride;
+    }
+    Vector<Lane, side> rows[side];
+    RJ_UNROLL
+    for (int i = 0; i < side; ++i) rows[i] = load<Vector<Lane, side>>(from + i * from_stride);
+    transpose(rows);
+    RJ_UNROLL
+    for (int i = 0; i < side; ++i) store(to + i * to_stride, rows[i]);
+  }
+
+  static void run(const Arguments& arguments, i64 task, void* /*scratch*/) {
+    const arrays::Axis fast = arguments.inner[0];
+    const arrays::Axis slow = arguments.inner[1];
+    const bool swaps = arguments.ends.swaps;
+    const bool squares =
+        transposes && !swaps && fast.out == ElementBytes && (slow.in == ElementBytes || slow.in == -ElementBytes);
+    const Share share(task, arguments.tasks, arguments.blocks);
+    for (i64 block = share.first; block < share.first + share.count; ++block) {
+      const arrays::BlockPlace place(arguments, static_cast<u64>(block));
+      const int square_columns = squares ? place.columns / side * side : 0;
+      const int square_rows = squares ? place.rows / side * side : 0;
+      for (int row = 0; row < square_rows; row += side) {
+        for (int i = 0; i < square_columns; i += side) {
+          move_square(place.out + row * slow.out + i * fast.out, slow.out, place.in + row * slow.in + i * fast.in,
+                      fast.in, slow.in < 0);
+        }
+      }
+      for (int row = 0; row < place.rows; ++row) {
+        for (int i = row < square_rows ? square_columns : 0; i < place.columns; ++i) {
+          u8* from = place.in + row * slow.in + i * fast.in;
+          u8* to = place.out + row * slow.out + i * fast.out;
+          const auto element = load<Element>(from);
+          if (swaps) store(from, load<Element>(to));
+          store(to, element);
+        }
+      }
+    }
+  }
+};
+
+}  // namespace rudajit::host

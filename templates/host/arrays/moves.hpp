@@ -1,0 +1,181 @@
+// Reading and writing runs of bytes at the speed of memory.
+#pragma once
+
+#include "common/arrays/arguments.hpp"
+#include "host/simd.hpp"
+
+namespace rudajit::host {
+
+/// Copies up to `Most` bytes, as two moves that may overlap.
+template <int Most>
+RJ_FN void copy_short(u8* to, const u8* from, int bytes) {
+  if constexpr (Most == 1) {
+    if (bytes > 0) *to = *from;
+  } else if (constexpr int half = Most / 2; bytes >= half) {
+    __builtin_memcpy(to, from, half);
+    __builtin_memcpy(to + bytes - half, from + bytes - half, half);
+  } else {
+    copy_short<half>(to, from, bytes);
+  }
+}
+
+/// The first `bytes` of a vector. The rest is zeros, or what follows if `room` bytes are there to be read.
+template <class V>
+RJ_FN V load_first(const u8* from, int bytes, [[maybe_unused]] i64 room) {
+#ifdef __AVX512BW__
+  if constexpr (sizeof(V) >= 16) {
+    using Raw = Vector<char, sizeof(V)>;
+    const auto* source = reinterpret_cast<const Raw*>(from);
+    const u64 mask = __builtin_ia32_bzhi_di(~0ULL, bytes);
+    if constexpr (sizeof(V) == 64) return as<V>(__builtin_ia32_loaddquqi512_mask(source, Raw{}, mask));
+    if constexpr (sizeof(V) == 32) return as<V>(__builtin_ia32_loaddquqi256_mask(source, Raw{}, mask));
+    if constexpr (sizeof(V) == 16) return as<V>(__builtin_ia32_loaddquqi128_mask(source, Raw{}, mask));
+  }
+#endif
+  if (room >= static_cast<i64>(sizeof(V))) return load<V>(from);
+  u8 whole[sizeof(V)] = {};
+  copy_short<sizeof(V)>(whole, from, bytes);
+  return load<V>(whole);
+}
+
+template <class V>
+RJ_FN void store_first(u8* to, V value, int bytes) {
+#ifdef __AVX512BW__
+  if constexpr (sizeof(V) >= 16) {
+    using Raw = Vector<char, sizeof(V)>;
+    auto* target = reinterpret_cast<Raw*>(to);
+    const u64 mask = __builtin_ia32_bzhi_di(~0ULL, bytes);
+    if constexpr (sizeof(V) == 64) __builtin_ia32_storedquqi512_mask(target, as<Raw>(value), mask);
+    if constexpr (sizeof(V) == 32) __builtin_ia32_storedquqi256_mask(target, as<Raw>(value), mask);
+    if constexpr (sizeof(V) == 16) __builtin_ia32_storedquqi128_mask(target, as<Raw>(value), mask);
+    return;
+  }
+#endif
+  u8 whole[sizeof(V)];
+  store(whole, value);
+  copy_short<sizeof(V)>(to, whole, bytes);
+}
+
+RJ_FN void copy_bytes(u8* to, const u8* from, int bytes) {
+  if (bytes < vector_bytes) return store_first(to, load_first<Bytes>(from, bytes, bytes), bytes);
+  for (int at = 0; at < bytes - vector_bytes; at += vector_bytes) store(to + at, opaque(load<Bytes>(from + at)));
+  store(to + bytes - vector_bytes, load<Bytes>(from + bytes - vector_bytes));
+}
+
+/// Output of any alignment, up to `Most` bytes at a time. An ordinary store reads its line first, which is a third of
+/// a copy's traffic. So output that would not stay in the caches is gathered here, and streamed out in whole lines.
+template <int Most>
+class Writer {
+  static constexpr int burst_bytes = 512;
+
+ public:
+  struct alignas(line_bytes) Buffer {
+    u8 bytes[burst_bytes + Most + line_bytes];
+  };
+
+  RJ_FN Writer(Buffer& buffer, bool streams) : buffer_(buffer.bytes), streams_(streams) {}
+  Writer(const Writer&) = delete;
+  Writer& operator=(const Writer&) = delete;
+
+  RJ_FN ~Writer() {
+    if (!streams_) return;
+    drain(line_, buffer_, foreign_, filled_);
+#ifdef __x86_64__
+    __builtin_ia32_sfence();
+#endif
+  }
+
+  /// Where to put the bytes that are meant for `to`.
+  RJ_FN u8* open(u8* to) {
+    if (!streams_) return to;
+    if (to != line_ + filled_) [[unlikely]] {
+      drain(line_, buffer_, foreign_, filled_);
+      filled_ = foreign_ = static_cast<int>(reinterpret_cast<u64>(to) % line_bytes);
+      line_ = to - foreign_;
+    }
+    return buffer_ + filled_;
+  }
+
+  RJ_FN void close(int bytes) {
+    if (!streams_) return;
+    filled_ += bytes;
+    if (filled_ < burst_bytes) return;
+    const int whole = filled_ & -line_bytes;
+    send_lines(line_, buffer_, foreign_, whole);
+    __builtin_memcpy(buffer_, buffer_ + whole, line_bytes);
+    line_ += whole;
+    filled_ -= whole;
+    foreign_ = 0;
+  }
+
+ private:
+  static RJ_FN void send_lines(u8* to, const u8* from, int first, int end) {
+    if (first != 0) [[unlikely]] {
+      copy_bytes(to + first, from + first, line_bytes - first);
+      first = line_bytes;
+    }
+    RJ_LOOP
+    for (int at = first; at < end; at += vector_bytes) {
+      __builtin_nontemporal_store(load<Bytes>(from + at), reinterpret_cast<Bytes*>(to + at));
+    }
+  }
+
+  __attribute__((noinline)) static void drain(u8* to, const u8* from, int first, int end) {
+    if (const int whole = end & -line_bytes; whole > 0) {
+      send_lines(to, from, first, whole);
+      first = whole;
+    }
+    if (end > first) copy_bytes(to + first, from + first, end - first);
+  }
+
+  u8* buffer_;
+  bool streams_;
+  u8* line_ = nullptr;  ///< where the buffer's first byte belongs
+  int foreign_ = 0;     ///< bytes at the buffer's start that are not ours
+  int filled_ = 0;
+};
+
+/// Walks through pieces in order, and may run past the last.
+class Cursor {
+ public:
+  RJ_FN Cursor(const arrays::Pieces& pieces, u64 piece)
+      : pieces_(pieces), step_{pieces.axes.axis[0].in, pieces.axes.axis[0].out}, outer_(piece) {
+    const auto index = static_cast<i64>(pieces.axes.axis[0].size.divide(outer_));
+    seek();
+    at.add(index, pieces.axes.axis[0]);
+    left_ -= index;
+  }
+
+  [[nodiscard]] RJ_FN i64 size() const { return left_ == 1 ? pieces_.last_size : pieces_.size; }
+
+  RJ_FN void advance() {
+    at.in += step_.in;
+    at.out += step_.out;
+    if (--left_ > 0) return;
+    ++outer_;
+    seek();
+  }
+
+  arrays::Offsets<> at;
+
+ private:
+  RJ_FN void seek() {
+    at = pieces_.axes.offsets(outer_, 1);
+    left_ = pieces_.axes.axis[0].size.value;
+  }
+
+  const arrays::Pieces& pieces_;
+  arrays::Offsets<> step_;
+  u64 outer_;
+  i64 left_ = 0;
+};
+
+/// A task's even share of some items.
+struct Share {
+  RJ_FN Share(i64 task, i64 tasks, i64 items)
+      : first(task * (items / tasks) + lesser(task, items % tasks)), count(items / tasks + (task < items % tasks)) {}
+  i64 first;
+  i64 count;
+};
+
+}  // namespace rudajit::host
