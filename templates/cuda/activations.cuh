@@ -2,35 +2,28 @@
 #pragma once
 
 #include "cuda/arguments.hpp"
-#include "cuda/ptx.cuh"
+#include "cuda/values.cuh"
 
 namespace rudajit::cuda {
+
+/// The one row of x that a pick reads.
+RJ_FN Activations activations_of(const MatmulOperands& operands, const Selection& selection, Place place) {
+  const Matrix of_token = Stack{operands.x, selection.x_stride}[place.token];
+  const int input = selection.inputs == 1 ? 0 : place.slot % selection.inputs;
+  return {Stack{of_token, of_token.row_stride}[input], 1, operands.weight.width};
+}
 
 /// Calls `body(read, unroll)`, where `read(row, column)` gives Words<Count> of operands, or zeros past x's edges.
 /// The choice of reader is made once, out here, so that the loop in `body` can have several loads in flight.
 template <class Operand, int Count, class Body>
-RJ_FN void with_activations(const MatmulOperands& operands, const Body& body) {
-  constexpr bool halves = !same_type<Operand, types::float32>;
-  constexpr int values = halves ? 2 * Count : Count;
-  const Matrix& x = operands.x;
-  const int width = operands.weight.width;
+RJ_FN void with_activations(const Activations& activations, const Body& body) {
+  constexpr int values = Count * vector_values<Operand> / 4;
+  const Matrix& x = activations.x;
 
-  const auto convert = [](const auto& value_at) {
-    Words<Count> words;
-    RJ_UNROLL
-    for (int i = 0; i < Count; ++i) {
-      if constexpr (halves) {
-        words.word[i] = ptx::make_pair<Operand>(value_at(2 * i), value_at(2 * i + 1));
-      } else {
-        words.word[i] = bits_as<u32>(value_at(i));
-      }
-    }
-    return words;
-  };
-  const auto inside = [&](int row, int column) { return row < operands.rows && column < width; };
-  const auto vectors_of = [&](Element element) { return operands.x_has_vectors(element, values); };
+  const auto convert = [](const auto& value_at) { return Values<Operand, values>::of(value_at).words; };
+  const auto inside = [&](int row, int column) { return row < activations.rows && column < activations.width; };
 
-  if (vectors_of(Operand::element)) {
+  if (activations.has_vectors(Operand::element, values)) {
     body(
         [&](int row, int column) {
           const auto* from = static_cast<const typename Operand::Storage*>(x.data) + row * x.row_stride + column;
@@ -40,7 +33,7 @@ RJ_FN void with_activations(const MatmulOperands& operands, const Body& body) {
     return;
   }
   if constexpr (same_type<Operand, types::bfloat16>) {
-    if (vectors_of(Element::float32)) {
+    if (activations.has_vectors(Element::float32, values)) {
       struct alignas(lesser(4 * values, 16)) Floats {
         float value[values];
       };

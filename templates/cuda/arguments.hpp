@@ -1,7 +1,7 @@
 // What the CUDA GGUF kernels are given, and the shared memory that they take. Planning includes this too.
 #pragma once
 
-#include "common/matrix.hpp"
+#include "cuda/selection.hpp"
 #include "cuda/step_layout.hpp"
 
 namespace rudajit::cuda {
@@ -16,12 +16,32 @@ struct PackedMatrix {
   [[nodiscard]] RJ_FN constexpr int steps() const { return divide_up(width, step_columns); }
 };
 
-/// Packing and dequantizing give each warp one step.
+/// Whether the stack has this type, and every row can be read `values` at a time.
+RJ_FN bool has_vectors(const Stack& stack, Element element, int values) {
+  const Matrix& matrix = stack.first;
+  const int bytes = values * (element == Element::float32 ? 4 : 2);
+  return matrix.element == element && matrix.column_stride == 1 && (matrix.row_stride | stack.stride) % values == 0 &&
+         reinterpret_cast<u64>(matrix.data) % lesser(bytes, 16) == 0;
+}
+
+/// Of a block of `pack`, `dequantize` and `gather`.
 inline constexpr int step_kernel_warps = 8;
+
+/// A warp of the last two has shared memory, behind the codebook, for this many runs of a step's width.
+inline constexpr int step_runs = 8;
+RJ_FN constexpr int staged_bytes(int value_bytes) { return step_runs * step_columns * value_bytes; }
 
 struct PackArguments {
   const u8* blocks;
   PackedMatrix weight;
+};
+
+inline constexpr int unpack_threads = 128;
+
+struct UnpackArguments {
+  u8* blocks;
+  i64 count;            ///< of blocks
+  PackedMatrix weight;  ///< the first; the others follow it
 };
 
 struct DequantizeArguments {
@@ -29,21 +49,50 @@ struct DequantizeArguments {
   Matrix out;
 };
 
+struct GatherArguments {
+  PackedMatrix weight;
+  Indices indices;
+  Stack out;
+  Status status;
+  u32 rows;   ///< of each matrix of out
+  u32 tasks;  ///< one for every `step_runs` steps of each row
+};
+
+/// Of each thread, in flight together.
+inline constexpr int elementwise_units = 4;
+
+struct ElementwiseArguments {
+  Stack x;
+  Stack out;
+  const float* values;
+  u32 rows;  ///< of each matrix
+  u32 row_units;
+  u32 units;
+  bool in_vectors;  ///< a unit is 16 bytes, not one value
+  bool multiplies;
+};
+
+struct Activations {
+  Matrix x;
+  int rows;
+  int width;
+
+  [[nodiscard]] RJ_FN bool has_vectors(Element element, int values) const {
+    return width % values == 0 && cuda::has_vectors({x, 0}, element, values);
+  }
+};
+
+/// In a matmul_selected, `weight` is the first expert and `x` the first token.
 struct MatmulOperands {
   PackedMatrix weight;
   Matrix x;
-  Matrix out;
+  Stack out;
   Matrix bias;  ///< null data for none
-  int rows;     ///< of x and out
+  int rows;     ///< of x and out; or the picks
+  EpilogueOperands epilogue;
 
   [[nodiscard]] RJ_FN float bias_at(int column) const { return bias.data == nullptr ? 0.0F : bias.load(0, column); }
-
-  /// Whether x has this type, and can be read `values` at a time.
-  [[nodiscard]] RJ_FN bool x_has_vectors(Element element, int values) const {
-    const int bytes = values * (element == Element::float32 ? 4 : 2);
-    return x.element == element && x.column_stride == 1 && weight.width % values == 0 && x.row_stride % values == 0 &&
-           reinterpret_cast<u64>(x.data) % lesser(bytes, 16) == 0;
-  }
+  [[nodiscard]] RJ_FN Activations activations() const { return {x, rows, weight.width}; }
 };
 
 /// The warps of matmul_stream that only load x.
@@ -70,11 +119,13 @@ struct StreamArguments {
   int stages;
   int stage_steps;  ///< a multiple of `slices`
   bool x_is_plain;  ///< whole steps can be copied as they are; otherwise one stage holds all of it
+  Selection selection;
 };
 
 struct ConvertArguments {
   MatmulOperands operands;
   Matrix to;
+  Selection selection;
 };
 
 /// How matmul_tiles shares out its work. A patch is `block_columns` weight rows by `block_rows` rows of x. The first
@@ -95,6 +146,21 @@ struct Schedule {
   };
 
   [[nodiscard]] RJ_FN constexpr int patches() const { return row_blocks * column_blocks; }
+
+  // In a matmul_selected, the shortest share, and the steps that a part costs to start and to store.
+  static constexpr int least_share = 2;
+  static constexpr int part_steps = 3;
+
+  /// This schedule for a number of row blocks that only the device knows. The patches of a last round that would leave
+  /// blocks idle are split where that saves more than it costs.
+  [[nodiscard]] RJ_FN constexpr Schedule for_groups(int groups, int blocks) const {
+    Schedule schedule = *this;
+    schedule.row_blocks = groups;
+    const int rest = schedule.patches() % blocks;
+    schedule.share = greater(divide_up(rest * steps, blocks), least_share);
+    schedule.whole = schedule.patches() - (schedule.share + part_steps < steps ? rest : 0);
+    return schedule;
+  }
 
   /// Patches that run together come from a few row blocks, so that they share both x and weights in L2.
   [[nodiscard]] RJ_FN constexpr Patch patch(int index) const {
@@ -119,9 +185,36 @@ struct TilesArguments {
   u8* arranged;  ///< x as arrange.cuh leaves it
   float* partials;
   int stages;
+  int arranged_rows;  ///< of one block of those
+  Selection selection;
 };
 
-inline constexpr int helper_threads = 256;  ///< of `convert`, `arrange` and `reduce`
+/// The rows of x that a patch takes.
+template <bool Selected>
+RJ_FN Group group_of(const TilesArguments& arguments, Schedule::Patch patch) {
+  const int rows = arguments.schedule.block_rows;
+  const int first = patch.row_block * rows;
+  return Selected ? arguments.selection.groups[patch.row_block]
+                  : Group{0, first, lesser(rows, arguments.operands.rows - first)};
+}
+
+inline constexpr int sort_warps = 32;
+/// The shared memory of `sort` holds this much of its own, and then the counts.
+inline constexpr int sort_tally_bytes = sort_warps * 8;
+/// Of an expert's first position: rows of `arranged` are swizzled in eights.
+inline constexpr int group_alignment = 8;
+
+struct SortArguments {
+  Selection selection;
+  Schedule schedule;  ///< to be finished by for_groups()
+  int processors;
+  int picks;
+  int counting_warps;
+  int warp_picks;
+  int* counts;  ///< by counting warp and expert; null where they fit in shared memory
+};
+
+inline constexpr int helper_threads = 256;  ///< of `convert`, `arrange`, `reduce` and `elementwise`
 inline constexpr int max_stages = 8;
 
 /// The shared memory of matmul_tiles holds the stages of x, their barriers, the codebook, and each warp's queue.

@@ -5,16 +5,21 @@
 //
 // Memory answers a multiprocessor about in order, so a load waits behind all the weights that were asked for before
 // it. That is why x is copied ahead as they are, and why only one round of them is asked for until x has come.
+//
+// Where `Selected`, a block's rows are one pick or one group of sorted picks, with an expert of its own
+// (selection.hpp).
 #pragma once
 
 #include "cuda/activations.cuh"
+#include "cuda/results.cuh"
 #include "cuda/stage_ring.cuh"
 #include "cuda/stream_sums.cuh"
 #include "cuda/weight_queue.cuh"
 
 namespace rudajit::cuda {
 
-template <class FileFormat, class Operand, int Rows, bool ScaleSums, bool Rough, int Warps, int Depth, bool PairTable>
+template <class FileFormat, class Operand, int Rows, bool ScaleSums, bool Rough, int Warps, int Depth, bool PairTable,
+          bool Selected, class Epilogue, int Operands>
 struct MatmulStream {
   static_assert((Rows & (Rows - 1)) == 0, "rows must be a power of two");
   static_assert(!ScaleSums || FileFormat::layout.family != Family::floats, "plain floats have no scales");
@@ -29,6 +34,36 @@ struct MatmulStream {
   static constexpr int row_bytes = step_columns * value_bytes;  ///< of x, in one step
   static constexpr int warp_bytes = stream_warp_bytes(Queue::shared_bytes, Rows);
 
+  /// Only single picks can do without sorting.
+  static constexpr bool sorted = Selected && Rows > 1;
+
+  /// The block's rows. There are none past the last group, and the expert is -1 for a bad index.
+  static RJ_FN Group own_group(const Arguments& arguments) {
+    const Selection& selection = arguments.selection;
+    const int index = static_cast<int>(blockIdx.y);
+    if constexpr (sorted) {
+      return index < selection.schedule->row_blocks ? selection.groups[index] : Group{};
+    } else if constexpr (Selected) {
+      return {selection.expert_of(selection.place_of(index)), index, 1};
+    } else {
+      return {0, index * Rows, lesser(Rows, arguments.operands.rows - index * Rows)};
+    }
+  }
+
+  static RJ_FN Place place_of(const Selection& selection, int position) {
+    if (sorted) return Place::unpacked(selection.places[position]);
+    return Selected ? selection.place_of(position) : Place{0, position};
+  }
+
+  /// From the block's first row on.
+  static RJ_FN Activations own_x(const Arguments& arguments, const Group& group) {
+    const MatmulOperands& operands = arguments.operands;
+    if (Selected && !sorted) {
+      return activations_of(operands, arguments.selection, place_of(arguments.selection, group.first));
+    }
+    return {Stack{operands.x, operands.x.row_stride}[group.first], group.rows, operands.weight.width};
+  }
+
   static RJ_FN auto make_sums(u32 lane, int pitch) {
     if constexpr (same_type<Operand, types::float32>) {
       return FloatSums<Format, Rows>{lane, pitch};
@@ -40,19 +75,19 @@ struct MatmulStream {
   }
 
   /// All threads convert all of x into the ring's one stage.
-  static RJ_FN void convert_x(const MatmulOperands& operands, u8* stage, int pitch) {
+  static RJ_FN void convert_x(const Activations& x, int steps, u8* stage, int pitch) {
     constexpr u32 run = 8;  // neighbouring threads, which take a cache line of one row
-    const u32 count = operands.weight.steps() * (Rows * row_bytes / 16);
+    const u32 count = steps * (Rows * row_bytes / 16);
     const auto row_of = [](u32 number) { return static_cast<int>(number / run % Rows); };
     const auto byte_of = [](u32 number) { return static_cast<int>(number / (run * Rows) * run + number % run) * 16; };
-    with_activations<Operand, 4>(operands, [&](const auto& read, auto unroll) {
+    with_activations<Operand, 4>(x, [&](const auto& read, auto unroll) {
       RJ_LOOP
       for (u32 first = threadIdx.x; first < count; first += unroll * threads) {
         Words<4> vectors[unroll];
         RJ_UNROLL
         for (int i = 0; i < unroll; ++i) {
           const u32 number = first + i * threads;
-          vectors[i] = read(static_cast<int>(blockIdx.y) * Rows + row_of(number), byte_of(number) / value_bytes);
+          vectors[i] = read(row_of(number), byte_of(number) / value_bytes);
         }
         RJ_UNROLL
         for (int i = 0; i < unroll; ++i) {
@@ -65,14 +100,13 @@ struct MatmulStream {
   }
 
   /// Every loader arrives at `full` once. Rows past x's last keep what they held, and only their own sums see it.
-  static RJ_FN void copy_x(const Arguments& arguments, int first_step, u8* stage, int pitch, u64* full) {
-    const MatmulOperands& operands = arguments.operands;
+  static RJ_FN void copy_x(const Arguments& arguments, const Activations& x, int first_step, u8* stage, int pitch,
+                           u64* full) {
     const int lane = static_cast<int>(threadIdx.x) % warp_size;
-    const int first_row = static_cast<int>(blockIdx.y) * Rows;
-    const int rows = arguments.x_is_plain ? lesser(Rows, operands.rows - first_row) : 0;
-    const int bytes = lesser(arguments.stage_steps, operands.weight.steps() - first_step) * row_bytes;
+    const int rows = arguments.x_is_plain ? x.rows : 0;
+    const int bytes = lesser(arguments.stage_steps, arguments.operands.weight.steps() - first_step) * row_bytes;
     const auto from = [&](int row) {
-      return reinterpret_cast<const u8*>(operands.x.at<Operand>(first_row + row, first_step * step_columns));
+      return reinterpret_cast<const u8*>(x.x.at<Operand>(row, first_step * step_columns));
     };
     int row = static_cast<int>(threadIdx.x) / warp_size - Warps;
 #if RJ_SM >= 90
@@ -116,21 +150,35 @@ struct MatmulStream {
     sums.flush(slot);
   }
 
-  /// Warp slice * block_tiles + tile has left its sums in its own memory.
+  /// Once all are here, warp slice * block_tiles + tile has left its sums in its own memory. The loaders come first,
+  /// so they take the first results, and fetch what else those need while they wait.
   static RJ_FN void add_slices(const Arguments& arguments, const u8* warp_memory) {
     constexpr u32 slot_values = Rows * tile_rows;
     const MatmulOperands& operands = arguments.operands;
+    const Group group = sorted || !Selected ? own_group(arguments) : Group{0, static_cast<int>(blockIdx.y), 1};
+    const u32 count = arguments.block_tiles * slot_values;
+    Place place{};
+    int column = 0;
+    ResultInputs<Epilogue, Operands> inputs{};
+    const auto prepare = [&](u32 i) {
+      const int row = static_cast<int>(i / tile_rows % Rows);
+      column = static_cast<int>((blockIdx.x * arguments.block_tiles + i / slot_values) * tile_rows + i % tile_rows);
+      if (i >= count || row >= group.rows || column >= operands.weight.rows) return false;
+      place = place_of(arguments.selection, group.first + row);
+      inputs = inputs.load(operands, place, column);
+      return true;
+    };
+    u32 i = (threadIdx.x + loaders) % threads;
+    bool wanted = prepare(i);
+    ptx::sync_block();
     RJ_LOOP
-    for (u32 i = threadIdx.x; i < arguments.block_tiles * slot_values; i += threads) {
-      const u32 tile = i / slot_values;
-      const int row = static_cast<int>(blockIdx.y * Rows + i / tile_rows % Rows);
-      const int column = static_cast<int>((blockIdx.x * arguments.block_tiles + tile) * tile_rows + i % tile_rows);
-      if (row >= operands.rows || column >= operands.weight.rows) continue;
-      const auto* slot = reinterpret_cast<const float*>(warp_memory + tile * warp_bytes) + i % slot_values;
+    for (; i < count; wanted = prepare(i += threads)) {
+      if (!wanted) continue;
+      const auto* slot = reinterpret_cast<const float*>(warp_memory + i / slot_values * warp_bytes) + i % slot_values;
       float sum = 0;
       for (int slice = 0; slice < arguments.slices; ++slice)
         sum += slot[slice * arguments.block_tiles * (warp_bytes / 4)];
-      operands.out.store(row, column, sum + operands.bias_at(column));
+      operands.out[place.token].store(place.slot, column, inputs.finish(sum));
     }
   }
 
@@ -152,29 +200,37 @@ struct MatmulStream {
     const int pitch = stream_pitch(arguments.stage_steps, value_bytes);
     StageRing ring{warp_memory + Warps * warp_bytes, reinterpret_cast<u64*>(barriers), arguments.stages, Rows * pitch};
 
-    // Weights do not depend on earlier launches, so they start to come in while those still run.
+    // Weights do not depend on earlier launches, so they start to come in while those still run. An expert does.
     if (!PairTable && warp >= Warps) Decoder<Format>::template fill_table<loaders>(codebook, threadIdx.x % loaders);
-    Queue queue({operands.weight.data + (i64{first_tile + tile} * steps + slice) * Queue::step_bytes},
+    if constexpr (Selected) ptx::wait_for_earlier_launches();
+    const Group group = own_group(arguments);
+    if (Selected && group.expert < 0) {
+      report_bad_pick(operands, arguments.selection, place_of(arguments.selection, group.first),
+                      static_cast<int>(blockIdx.x * threads + threadIdx.x), static_cast<int>(gridDim.x) * threads);
+    }
+    if (Selected && (group.expert < 0 || group.rows == 0)) return;
+    const u8* weights = operands.weight.data + group.expert * arguments.selection.expert_bytes;
+    Queue queue({weights + (i64{first_tile + tile} * steps + slice) * Queue::step_bytes},
                 multiplies ? steps - slice : 0, arguments.slices, own_memory, lane);
     if constexpr (PairTable) Decoder<Format>::template fill_table<threads>(codebook, threadIdx.x);  // needs no loads
     ring.init(loaders, tiles * arguments.slices);
     ptx::sync_block();
-    ptx::wait_for_earlier_launches();
+    if constexpr (!Selected) ptx::wait_for_earlier_launches();
     ptx::admit_next_launch();
 
-    if (!arguments.x_is_plain) {
-      convert_x(operands, ring.data(0), pitch);
+    if (!sorted && !arguments.x_is_plain) {
+      convert_x(own_x(arguments, group), steps, ring.data(0), pitch);
       ptx::sync_block();
     }
     if (warp >= Warps) {
+      const Activations x = own_x(arguments, group);
       RJ_LOOP
       for (int first = 0; first < steps; first += arguments.stage_steps) {
-        ring.fill([&](u8* stage, u64* full) { copy_x(arguments, first, stage, pitch, full); });
+        ring.fill([&](u8* stage, u64* full) { copy_x(arguments, x, first, stage, pitch, full); });
       }
     } else if (multiplies) {
       multiply(arguments, queue, ring, codebook, reinterpret_cast<float*>(own_memory), slice, lane);
     }
-    ptx::sync_block();
     add_slices(arguments, warp_memory);
   }
 };

@@ -3,17 +3,20 @@
 // The weights are the first operand: each warp reads its own tiles and decodes them in registers, once for all
 // `Rows` rows of x. One more warp copies x to shared memory. Blocks stay for as
 // many patches as the schedule gives them.
+//
+// Where `Selected`, a row block is a group of sorted picks, with an expert of its own (selection.hpp).
 #pragma once
 
 #include "cuda/patch_sums.cuh"
+#include "cuda/results.cuh"
 #include "cuda/weight_queue.cuh"
 
 namespace rudajit::cuda {
 
 /// Calls `body(patch, first_step, steps, slot)` for each part of this block's work. `slot` is null for a whole patch.
-template <class Body>
+template <bool Selected, class Body>
 RJ_FN void for_each_part(const TilesArguments& arguments, const Body& body) {
-  const Schedule& schedule = arguments.schedule;
+  const Schedule& schedule = Selected ? *arguments.selection.schedule : arguments.schedule;
   const int block = static_cast<int>(blockIdx.x);
   int next_whole = block;
   int next_step = block * schedule.share;
@@ -39,7 +42,7 @@ RJ_FN void for_each_part(const TilesArguments& arguments, const Body& body) {
 }
 
 template <class FileFormat, class Half, class Result, int Rows, bool Rough, int Warps, int Tiles, int Depth,
-          bool PairTable>
+          bool PairTable, bool Selected, class Epilogue, int Operands>
 struct MatmulTiles {
   static_assert(RJ_SM >= 80 && sizeof(typename Half::Storage) == 2, "needs sm_80, and f16 or bf16 operands");
   static_assert((Rows & (Rows - 1)) == 0, "rows must be a power of two");
@@ -51,58 +54,47 @@ struct MatmulTiles {
   using Step = Decoder<Format>;
   using Sums = PatchSums<Format, Half, Rough, Rows, Tiles>;
   using Queue = WeightQueue<Format, Depth, Tiles>;
+  using Results = TileResults<Result, Rows, Epilogue, Operands, Selected>;
   static constexpr int threads = (Warps + copying_warps(Rows)) * warp_size;
   static constexpr int blocks_per_sm = 1;
   static constexpr int block_columns = Warps * Tiles * tile_rows;
 
-  /// Stores one tile's sums. `to` is the place of the lane's first, and `rows` counts from that one's row.
-  template <class Type>
-  static RJ_FN void store_pairs(const float (&sums)[Rows / 2], typename Type::Storage* to, i64 row_stride, int rows,
-                                const float (&bias)[2]) {
+  /// The sm_90 barrier counts the copies that fill a stage; the older one, the lanes.
+  static constexpr int stage_copies = Selected ? 2 : 1;
+  static constexpr int filling_arrivals = RJ_SM >= 90 ? stage_copies : warp_size;
+
+  /// Stores one tile's share of a split patch. `to` is the place of the lane's first, and `rows` counts from that one's
+  /// row.
+  static RJ_FN void store_part(const float (&sums)[Rows / 2], float* to, int rows) {
+    using Pair = Values<types::float32, 2>;
     RJ_UNROLL
     for (int i = 0; i < Rows / 4; ++i) {
-      const int row = i / 2 * 8 + i % 2;
-      const float even = sums[i / 2 * 4 + i % 2] + bias[0];
-      const float odd = sums[i / 2 * 4 + i % 2 + 2] + bias[1];
-      if (row < rows) {
-        if constexpr (same_type<Type, types::float32>) {
-          *reinterpret_cast<Words<2>*>(to) = {{bits_as<u32>(even), bits_as<u32>(odd)}};
-        } else {
-          *reinterpret_cast<u32*>(to) = ptx::make_pair<Type>(even, odd);
-        }
+      if (Results::row_of(i) < rows) {
+        *reinterpret_cast<Pair*>(to + Results::row_of(i) * block_columns) =
+            Pair::of([&](int side) { return sums[Results::sum_of(i, side)]; });
       }
-      to += (i % 2 == 0 ? 1 : 7) * row_stride;
     }
   }
 
-  static RJ_FN void store_results(const MatmulOperands& operands, const float (&sums)[Rows / 2], int row, int column) {
-    const Matrix& out = operands.out;
-    if (column >= operands.weight.rows) return;
-    const bool both = column + 1 < operands.weight.rows;
-    const float bias[2] = {operands.bias_at(column), both ? operands.bias_at(column + 1) : 0.0F};
-    auto* to = out.at<Result>(row, column);
-    if (both && out.column_stride == 1 && out.row_stride % 2 == 0 &&
-        reinterpret_cast<u64>(to) % (2 * sizeof *to) == 0) {
-      store_pairs<Result>(sums, to, out.row_stride, operands.rows - row, bias);
-      return;
-    }
-    RJ_UNROLL
-    for (int i = 0; i < Rows / 4; ++i) {
-      if (row + i / 2 * 8 + i % 2 < operands.rows) {
-        to[0] = Result::narrow(sums[i / 2 * 4 + i % 2] + bias[0]);
-        if (both) to[out.column_stride] = Result::narrow(sums[i / 2 * 4 + i % 2 + 2] + bias[1]);
-      }
-      to += (i % 2 == 0 ? 1 : 7) * out.row_stride;
-    }
+  /// A tile past the edge repeats the last one, and its sums are dropped.
+  static RJ_FN const u8* step_of(const Arguments& arguments, const Group& group, int tile, int step) {
+    const PackedMatrix& weight = arguments.operands.weight;
+    const i64 index = lesser(tile, weight.tiles() - 1);
+    return weight.data + group.expert * arguments.selection.expert_bytes +
+           (index * arguments.schedule.steps + step) * Queue::step_bytes;
   }
 
-  static RJ_FN void start_copy(u8* stage, const u8* from, u64* full, int lane) {
+  /// A group brings only its own rows, from each half of the step. The others keep what they held, and only their own
+  /// sums see it.
+  static RJ_FN void start_copy(u8* stage, const u8* from, int from_pitch, int bytes, u64* full, int lane) {
+    constexpr int pitch = stage_bytes(Rows) / stage_copies;
 #if RJ_SM >= 90
-    if (lane == 0) ptx::copy_bulk(stage, from, stage_bytes(Rows), full);
+    if (lane < stage_copies) ptx::copy_bulk(stage + lane * pitch, from + lane * from_pitch, bytes, full);
 #else
     RJ_UNROLL
-    for (int offset = 0; offset < stage_bytes(Rows); offset += 16 * warp_size) {
-      ptx::copy_async(stage + offset + 16 * lane, from + offset + 16 * lane);
+    for (int i = 0; i < stage_bytes(Rows); i += 16 * warp_size) {
+      const int offset = i % pitch + 16 * lane;
+      if (!Selected || offset < bytes) ptx::copy_async(stage + i + 16 * lane, from + i / pitch * from_pitch + offset);
     }
     ptx::barrier_arrive_after_copies(full);
 #endif
@@ -111,31 +103,42 @@ struct MatmulTiles {
   static RJ_FN void copy(const Arguments& arguments, StageRing& ring, int lane) {
     ptx::wait_for_earlier_launches();
     ptx::admit_next_launch();
-    for_each_part(arguments, [&](Schedule::Patch patch, int first, int steps, const float* /*slot*/) {
-      const u8* from =
-          arguments.arranged + (i64{patch.row_block} * arguments.schedule.steps + first) * stage_bytes(Rows);
+    const int step_bytes = stage_bytes(Selected ? arguments.arranged_rows : Rows);
+    for_each_part<Selected>(arguments, [&](Schedule::Patch patch, int first, int steps, const float* /*slot*/) {
+      const Group group = group_of<Selected>(arguments, patch);
+      const i64 start =
+          Selected ? group.first * stage_bytes(1) / 2 : i64{patch.row_block} * arguments.schedule.steps * step_bytes;
+      const u8* from = arguments.arranged + start + i64{first} * step_bytes;
+      // Experts are small, so a patch is short. This warp gets to it some steps before the others do.
+      if constexpr (Selected) {
+        RJ_LOOP
+        for (int tile = 0; tile < Warps * Tiles; ++tile) {
+          ptx::prefetch_range(step_of(arguments, group, patch.column_block * Warps * Tiles + tile, first),
+                              lesser(steps, Depth + 1) * Queue::step_bytes, lane);
+        }
+      }
+      const int bytes = stage_bytes(Selected ? group.rows : Rows) / stage_copies;
       RJ_LOOP
-      for (int step = 0; step < steps; ++step, from += stage_bytes(Rows)) {
-        ring.fill([&](u8* stage, u64* full) { start_copy(stage, from, full, lane); });
+      for (int step = 0; step < steps; ++step, from += step_bytes) {
+        ring.fill(
+            [&](u8* stage, u64* full) { start_copy(stage, from, Selected ? step_bytes / 2 : 0, bytes, full, lane); });
       }
     });
   }
 
   static RJ_FN void multiply(const Arguments& arguments, StageRing& ring, u8* codebook, int warp, int lane) {
     u8* own_queue = codebook + Step::table_bytes + warp * Queue::shared_bytes;
-    const MatmulOperands& operands = arguments.operands;
-    for_each_part(arguments, [&](Schedule::Patch patch, int first, int steps, float* slot) {
-      const int first_tile = (patch.column_block * Warps + warp) * Tiles;
+    if constexpr (Selected) ptx::wait_for_earlier_launches();
+    for_each_part<Selected>(arguments, [&](Schedule::Patch patch, int first, int steps, float* slot) {
       const u8* weights[Tiles];
       RJ_UNROLL
       for (int tile = 0; tile < Tiles; ++tile) {
-        // A tile past the edge repeats the last one, and its sums are dropped.
-        const i64 index = lesser(first_tile + tile, operands.weight.tiles() - 1);
-        weights[tile] = operands.weight.data + (index * arguments.schedule.steps + first) * Queue::step_bytes;
+        weights[tile] = step_of(arguments, group_of<Selected>(arguments, patch),
+                                (patch.column_block * Warps + warp) * Tiles + tile, first);
       }
       Queue queue(weights, steps, 1, own_queue, lane);
       queue.fill();
-      ptx::wait_for_earlier_launches();
+      if constexpr (!Selected) ptx::wait_for_earlier_launches();
       Sums sums{lane};
       RJ_LOOP
       for (int left = steps; left > 0; --left) {
@@ -145,15 +148,18 @@ struct MatmulTiles {
       }
       sums.finish(ring);
 
-      const int row = patch.row_block * Rows + lane % 4 * 2;
+      const Group group = group_of<Selected>(arguments, patch);
+      const int row = lane % 4 * 2;
       RJ_UNROLL
       for (int tile = 0; tile < Tiles; ++tile) {
         const int column = (warp * Tiles + tile) * tile_rows + lane / 4 * 2;
         if (slot != nullptr) {
-          store_pairs<types::float32>(sums.sums[tile], slot + lane % 4 * 2 * block_columns + column, block_columns,
-                                      operands.rows - row, {-0.0F, -0.0F});
+          store_part(sums.sums[tile], slot + row * block_columns + column, group.rows - row);
         } else {
-          store_results(operands, sums.sums[tile], row, patch.column_block * block_columns + column);
+          const u32* places = Selected ? arguments.selection.places + group.first + row : nullptr;
+          Results{arguments.operands, places, group.first + row, group.rows - row,
+                  patch.column_block * block_columns + column}
+              .store(sums.sums[tile]);
         }
       }
     });
@@ -164,7 +170,7 @@ struct MatmulTiles {
     u8* barriers = shared + arguments.stages * stage_bytes(Rows);
     u8* codebook = barriers + barrier_bytes;
     StageRing ring{shared, reinterpret_cast<u64*>(barriers), arguments.stages, stage_bytes(Rows)};
-    ring.init(RJ_SM >= 90 ? 1 : warp_size, Warps);
+    ring.init(filling_arrivals, Warps);
     Decoder<Format>::template fill_table<threads>(codebook, threadIdx.x);
     ptx::sync_block();
 

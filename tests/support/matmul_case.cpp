@@ -15,13 +15,10 @@
 #include "tools/support/reference.hpp"
 
 namespace rudajit::test {
-namespace {
 
 std::vector<float> rounded(std::span<const float> values, DType dtype) {
   return support::to_floats(support::to_bytes(values, dtype), dtype);
 }
-
-}  // namespace
 
 PlacedMatrix::PlacedMatrix(Device device, DType dtype, std::int64_t rows, std::int64_t columns, Placement placement,
                            std::span<const float> values)

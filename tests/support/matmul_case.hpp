@@ -12,6 +12,9 @@ namespace rudajit::test {
 inline constexpr std::array all_dtypes{DType::float32, DType::float16, DType::bfloat16};
 inline constexpr std::array all_precisions{Precision::exact, Precision::fast};
 
+/// What a tensor of this type would hold.
+std::vector<float> rounded(std::span<const float> values, DType dtype);
+
 /// How a matrix lies in its buffer. All that is not the matrix is NaN.
 enum class Placement : std::uint8_t { contiguous, padded, unaligned, transposed, reversed };
 

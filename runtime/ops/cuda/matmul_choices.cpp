@@ -1,6 +1,8 @@
 #include "runtime/ops/cuda/matmul_choices.hpp"
 
+#include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "runtime/format_layout.hpp"
 #include "runtime/ops/cuda/schedule.hpp"
@@ -10,6 +12,10 @@ namespace {
 
 /// The most rows of matmul_stream, and the fewest of matmul_tiles.
 constexpr int border_rows = 16;
+
+/// Sorting costs three more launches, in which an H100 reads about twice this much. Real routing is less even than
+/// the estimate of repeated picks assumes.
+constexpr double sort_cost_bytes = 6e6;
 
 bool has_scales(const MatmulProblem& problem) { return layout_of(problem.extent.format).family != Family::floats; }
 
@@ -113,6 +119,25 @@ MatmulChoices default_choices(const MatmulProblem& problem, const Capacity& capa
     if (time < best_time) std::tie(best, best_time) = std::pair(smaller, time);
   }
   return best;
+}
+
+MatmulChoices group_choices(const MatmulProblem& problem, int rows) {
+  const bool halves = operand_type(problem) != DType::float32;
+  MatmulChoices choices = rows > 1 && halves ? tiles_choices(problem, std::max(rows, border_rows))
+                                             : stream_choices(problem, rows == 2 ? 4 : rows);
+  choices.selected = true;
+  return choices;
+}
+
+MatmulChoices selected_choices(const MatmulProblem& problem, int slots, const Capacity& capacity) {
+  const WeightExtent& extent = problem.extent;
+  const double per_expert = static_cast<double>(problem.rows) / static_cast<double>(extent.count);
+  const double repeats = per_expert * static_cast<double>(problem.rows - slots) / 2;
+  const bool sorts = problem.rows > std::max(capacity.processors, slots) ||
+                     repeats * static_cast<double>(extent.rows * extent.file_row_bytes()) > sort_cost_bytes;
+  // One group then holds all the picks of nearly every expert, were they drawn at random.
+  const double rows = std::clamp<double>(per_expert + 2 * std::sqrt(per_expert), 2, most_group_rows);
+  return group_choices(problem, sorts ? static_cast<int>(std::bit_ceil(static_cast<u32>(rows))) : 1);
 }
 
 std::vector<MatmulChoices> other_choices(const MatmulProblem& problem) {

@@ -26,6 +26,7 @@ struct MatmulChoices {
   int ring_kib = 0;   ///< of x, likewise
   Split split = Split::automatic;
   int pair_table = 0;
+  bool selected = false;  ///< no choice, and so not among the values: the call is a matmul_selected
 
   static constexpr std::array<std::string_view, 8> names{"tiles",     "rows",     "warps", "scale_sums",
                                                          "queue_kib", "ring_kib", "split", "pair_table"};
@@ -42,6 +43,12 @@ DType operand_type(const MatmulProblem& problem);
 MatmulChoices usual_choices(const MatmulProblem& problem);
 /// The usual choices for these rows, or for fewer where smaller blocks fill the device better.
 MatmulChoices default_choices(const MatmulProblem& problem, const Capacity& capacity);
+/// For a matmul_selected whose groups have up to about this many rows; 1 leaves the picks unsorted. These, for each
+/// power of two up to `most_group_rows`, are all that selected_choices() can give.
+MatmulChoices group_choices(const MatmulProblem& problem, int rows);
+inline constexpr int most_group_rows = 256;
+/// The problem's rows are the picks, of which each token has `slots`.
+MatmulChoices selected_choices(const MatmulProblem& problem, int slots, const Capacity& capacity);
 /// What tuning tries.
 std::vector<MatmulChoices> other_choices(const MatmulProblem& problem);
 

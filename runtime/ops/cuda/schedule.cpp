@@ -39,14 +39,18 @@ SharedWork with_share(Schedule schedule, int share, int processors) {
 
 }  // namespace
 
-SharedWork share_out(const MatmulProblem& problem, const MatmulChoices& choices, const Capacity& capacity) {
+Schedule patches_of(const MatmulProblem& problem, const MatmulChoices& choices) {
   Schedule schedule{};
   schedule.block_rows = choices.rows;
-  schedule.block_columns = choices.warps * choices.tiles * tile_rows;
+  schedule.block_columns = choices.warps * std::max(choices.tiles, 1) * tile_rows;
   schedule.row_blocks = divide_up(static_cast<int>(problem.rows), schedule.block_rows);
   schedule.column_blocks = divide_up(static_cast<int>(problem.extent.rows), schedule.block_columns);
   schedule.steps = divide_up(static_cast<int>(problem.extent.width), step_columns);
+  return schedule;
+}
 
+SharedWork share_out(const MatmulProblem& problem, const MatmulChoices& choices, const Capacity& capacity) {
+  const Schedule schedule = patches_of(problem, choices);
   const int processors = capacity.processors;
   const int rest = schedule.patches() % processors;
   const SharedWork unsplit = with_share(schedule, schedule.steps, processors);

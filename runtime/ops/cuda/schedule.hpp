@@ -12,6 +12,8 @@ struct SharedWork {
   double microseconds;  ///< an estimate, good for comparing schedules
 };
 
+/// The patches alone, not yet shared out.
+Schedule patches_of(const MatmulProblem& problem, const MatmulChoices& choices);
 SharedWork share_out(const MatmulProblem& problem, const MatmulChoices& choices, const Capacity& capacity);
 
 }  // namespace rudajit::cuda

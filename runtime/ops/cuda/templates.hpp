@@ -5,12 +5,20 @@
 
 namespace rudajit::cuda {
 
-const KernelTemplate& pack_template();
-const KernelTemplate& dequantize_template();
-const KernelTemplate& convert_template();
-const KernelTemplate& stream_template();
-const KernelTemplate& arrange_template();
-const KernelTemplate& tiles_template();
-const KernelTemplate& reduce_template();
+struct Templates {
+  KernelTemplate pack;
+  KernelTemplate unpack;
+  KernelTemplate dequantize;
+  KernelTemplate gather;
+  KernelTemplate elementwise;
+  KernelTemplate sort;
+  KernelTemplate convert;
+  KernelTemplate stream;
+  KernelTemplate arrange;
+  KernelTemplate tiles;
+  KernelTemplate reduce;
+};
+
+const Templates& templates();
 
 }  // namespace rudajit::cuda

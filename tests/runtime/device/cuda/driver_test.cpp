@@ -7,6 +7,7 @@
 #include "runtime/device/cuda/cuda_backend.hpp"
 #include "runtime/device/cuda/graph.hpp"
 #include "runtime/device/cuda/scratch_pool.hpp"
+#include "runtime/device/status_word.hpp"
 #include "stand_in/module.hpp"
 #include "support/kernels.hpp"
 #include "support/system.hpp"
@@ -158,6 +159,33 @@ TEST_CASE_FIXTURE(Machine, "buffers and streams are freed from any thread, and q
   buffer = gpu->allocate(0);
   cuda.failures["cuCtxGetCurrent"] = CUDA_ERROR_DEINITIALIZED;
   CHECK_NOTHROW(buffer.reset());
+}
+
+TEST_CASE_FIXTURE(Machine, "a bad index is reported once, on its own stream; that of a graph, on any") {
+  const auto first = gpu->create_stream();
+  const auto second = gpu->create_stream();
+  Status captured{};
+  const Graph graph(driver, handle_of(*first), [&] { captured = StatusWord(*gpu, nullptr, *first).status(); });
+  CHECK(!gpu->take_stream_status(*first));
+
+  const StatusWord word(*gpu, nullptr, *first);
+  word.status().set();
+  CHECK_NOTHROW(word.check([] { return "too early to know"; }));
+  CHECK(!gpu->take_stream_status(*second));
+  CHECK(gpu->take_stream_status(*first));
+  CHECK(!gpu->take_stream_status(*first));
+
+  captured.set();
+  CHECK(gpu->take_stream_status(*second));
+  CHECK(!gpu->take_stream_status(*first));
+
+  // Streams come and go until one shares the first one's word.
+  word.status().set();
+  std::shared_ptr<const Stream> later = second;
+  while (gpu->stream_status(*later).word != word.status().word) later = gpu->create_stream();
+  CHECK(!gpu->take_stream_status(*later));
+  CHECK(gpu->take_stream_status(*first));
+  CHECK(cuda.calls["cuMemHostAlloc"] == 1);
 }
 
 TEST_CASE_FIXTURE(Machine, "scratch is reused on its stream, and on no other") {
