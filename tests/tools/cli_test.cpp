@@ -70,7 +70,6 @@ TEST_CASE("wrong usage exits with 2, and names what is wrong") {
   CHECK(complaint_of(2, {"run", "--precision", "rough"}) == Holds{"exact"});
   CHECK(complaint_of(2, {"run", "--device", "tpu"}) == Holds{"tpu"});
   CHECK(complaint_of(2, {"run", "--tensor", "absent"}) == Holds{"no tensor named \"absent\""});
-  CHECK(complaint_of(2, {"run", "--tensor", "norm"}) == Holds{"has shape [512]"});
   CHECK(complaint_of(2, {"warm", "--target", "sm_1"}) == Holds{"sm_1"});
   CHECK(complaint_of(2, {"warm", "--dtype", "int8"}) == Holds{"int8"});
   CHECK(complaint_of(2, {"warm", "--check", "--rebuild"}) == Holds{"--rebuild"});
@@ -109,10 +108,12 @@ TEST_CASE("a bad model exits with 1, and the reason is in the JSON too") {
   }
   CHECK(complaint_of(1, {"run", path + ".absent"}) == Holds{"No such file"});
   support::write_file(path, GgufWriter().bytes());
-  CHECK(complaint_of(1, {"run", path}) == Holds{"no matrix"});
+  CHECK(complaint_of(1, {"run", path}) == Holds{"no tensor to run"});
 }
 
-TEST_CASE_FIXTURE(SmallModel, "run reports each matrix, and a second run compiles nothing") {
+TEST_CASE_FIXTURE(SmallModel, "run reports each tensor by what it is, and a second run compiles nothing") {
+  add_random_tensor(writer, "token_embd.weight", "q8_0", {40, 64});
+  path = folder.save(writer);
   for (const Device device : devices()) {
     const TemporaryFolder cache;
     const Arguments run{"run", "--device", device.name(), "--rows", "2", path, "--cache-dir", cache.path()};
@@ -120,20 +121,22 @@ TEST_CASE_FIXTURE(SmallModel, "run reports each matrix, and a second run compile
     CHECK(first["compiled"] > 0);
     CHECK(first["disk_hits"] == 0);
     CHECK(first["bound"] == 1e-5);
-    REQUIRE(first["results"].size() == 2);
+    Arguments operations;
+    for (const json& result : first["results"]) operations.push_back(result["operation"]);
+    REQUIRE(operations == Arguments{"matmul", "matmul_selected", "add", "multiply", "matmul", "gather"});
     CHECK(first["results"][1]["shape"] == json{3, 16, 64});
     for (const json& result : first["results"]) {
       CHECK(result["format"] == "q8_0");
       CHECK(result["rows"] == 2);
       CHECK(result["seconds"] > 0);
-      CHECK(result["error"] > 0);
+      CHECK((result["error"] > 0) == result["operation"].get<std::string>().starts_with("matmul"));
       CHECK(result["error"] < 1e-5);
     }
 
     const json second = json_of(run);
     CHECK(second["compiled"] == 0);
     CHECK(second["disk_hits"] == first["compiled"]);
-    CHECK(rudajit_cli(run).out == Holds{"2 of 2 matrices within the bound of 1.0e-05; 0 kernels compiled"});
+    CHECK(rudajit_cli(run).out == Holds{"4 of 4 tensors within the bound of 1.0e-05; 0 kernels compiled"});
   }
 }
 
@@ -143,7 +146,7 @@ TEST_CASE_FIXTURE(SmallModel, "run exits with 1 when a tensor is out of bound, a
   const CliResult result = rudajit_cli({"run", folder.save(writer), "--device", first_device(), "--rows", "2"});
   CHECK(result.status == 1);
   CHECK(result.out == Holds{"broken  OUT OF BOUND"});
-  CHECK(result.out == Holds{"2 of 3 matrices within"});
+  CHECK(result.out == Holds{"3 of 4 tensors within"});
 }
 
 TEST_CASE_FIXTURE(SmallModel, "run names a tensor of unknown type, and does the others") {

@@ -1,4 +1,4 @@
-// rudajit run: checks and times a matmul with each matrix of a model.
+// rudajit run: checks and times the operations that each tensor of a model is for.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -15,65 +15,56 @@
 namespace rudajit::cli {
 namespace {
 
-struct Matrix {
-  const GgufTensor* tensor;
-  support::BlockMatrix blocks;
-};
-
 struct Line {
-  const Matrix* matrix;
+  const GgufTensor* tensor;
+  Format format;
   int rows;
   Trial trial;
   bool within_bound;
 
-  [[nodiscard]] double gigabytes_per_second() const {
-    return static_cast<double>(matrix->blocks.blocks.size()) / trial.seconds / 1e9;
-  }
-  [[nodiscard]] double gigaoperations_per_second() const {
-    return 2.0 * rows * static_cast<double>(matrix->blocks.n * matrix->blocks.k) / trial.seconds / 1e9;
-  }
+  [[nodiscard]] double gigabytes_per_second() const { return trial.bytes / trial.seconds / 1e9; }
+  [[nodiscard]] double gigaoperations_per_second() const { return trial.operations / trial.seconds / 1e9; }
 };
 
-Matrix matrix_of(const GgufModel& model, const GgufTensor& tensor) {
-  const std::span<const std::byte> blocks = model.blocks(tensor.name);
-  const std::vector<std::int64_t> shape = matrix_shape(tensor);
-  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): blocks() has refused an unknown type
-  return {&tensor, {blocks, *tensor.format, shape[0], shape[1], tensor.big_endian}};
-}
+bool holds_values(const GgufTensor& tensor) { return !tensor.shape.empty() && std::ranges::min(tensor.shape) > 0; }
 
-std::vector<Matrix> choose_matrices(const GgufModel& model, const std::vector<std::string>& names) {
-  std::vector<Matrix> matrices;
+/// Only its name tells an embedding from another matrix: token_embd.weight, or position_embd.weight.
+bool is_table(const GgufTensor& tensor) { return tensor.shape.size() == 2 && tensor.name.find("embd") != std::string::npos; }
+
+std::vector<const GgufTensor*> choose_tensors(const GgufModel& model, const std::vector<std::string>& names) {
+  std::vector<const GgufTensor*> tensors;
   for (const std::string& name : names) {
     const GgufTensor& tensor = model.tensor(name);
-    if (!is_matrix(tensor)) {
-      throw ArgumentError(fmt::format("--tensor {:?} has shape [{}]; run takes matrices that hold values", name,
+    if (!holds_values(tensor)) {
+      throw ArgumentError(fmt::format("--tensor {:?} has shape [{}]; run takes tensors that hold values", name,
                                       fmt::join(tensor.shape, ", ")));
     }
-    matrices.push_back(matrix_of(model, tensor));
+    static_cast<void>(model.blocks(name));  // refuses an unknown type
+    tensors.push_back(&tensor);
   }
-  if (!names.empty()) return matrices;
+  if (!names.empty()) return tensors;
 
   for (const GgufTensor& tensor : model.tensors()) {
     if (!tensor.format) report_unknown_type(tensor);
-    if (tensor.format && is_matrix(tensor)) matrices.push_back(matrix_of(model, tensor));
+    if (tensor.format && holds_values(tensor)) tensors.push_back(&tensor);
   }
-  if (matrices.empty()) throw Error("the model has no matrix to multiply by");
-  return matrices;
+  if (tensors.empty()) throw Error("the model has no tensor to run");
+  return tensors;
 }
 
 void print_line(const Line& line) {
-  const GgufTensor& tensor = *line.matrix->tensor;
-  fmt::print("{:<8} {:>15} {:>5} {:>10.1f} {:>8.2f} {:>9.1f} {:>8.1e}  {}{}\n", line.matrix->blocks.format.name(),
-             fmt::format("{}", fmt::join(tensor.shape, "x")), line.rows, line.trial.seconds * 1e6,
-             line.gigabytes_per_second(), line.gigaoperations_per_second(), line.trial.error, printable(tensor.name),
+  fmt::print("{:<15} {:<8} {:>15} {:>5} {:>10.1f} {:>8.2f} {:>9.1f} {:>8.1e}  {}{}\n", line.trial.operation, line.format.name(),
+             fmt::format("{}", fmt::join(line.tensor->shape, "x")), line.rows, line.trial.seconds * 1e6,
+             line.gigabytes_per_second(), line.gigaoperations_per_second(), line.trial.error, printable(line.tensor->name),
              line.within_bound ? "" : "  OUT OF BOUND");
   std::fflush(stdout);
 }
 
 Json json_of(const Line& line) {
-  return {{"name", line.matrix->tensor->name},
-          {"format", line.matrix->blocks.format.name()},
-          {"shape", line.matrix->tensor->shape},
+  return {{"name", line.tensor->name},
+          {"operation", line.trial.operation},
+          {"format", line.format.name()},
+          {"shape", line.tensor->shape},
           {"rows", line.rows},
           {"seconds", line.trial.seconds},
           {"gigabytes_per_second", line.gigabytes_per_second()},
@@ -86,7 +77,7 @@ class Run final : public Command {
  public:
   Usage usage() override {
     return {"run",
-            "Multiply by each matrix of a model; check and time the results",
+            "Run each tensor of a model; check and time the results",
             {{"MODEL", &path_, "A GGUF file, or any shard of one (default: the sample model)"},
              {"--device", &device_, "cpu, cuda, cuda:N or sim (default: the GPU, where there is one)"},
              {"--precision", &precision_, "exact (default) or fast"},
@@ -101,53 +92,63 @@ class Run final : public Command {
     const double bound = error_bound(precision, dtype);
     const Device device = open_device(device_);
     const GgufModel model = open_model(path_, device);
-    const std::vector<Matrix> matrices = choose_matrices(model, tensors_);
+    const std::vector<const GgufTensor*> tensors = choose_tensors(model, tensors_);
     if (json != nullptr) {
       *json = {{"device", device.name()},         {"hardware", device.model()}, {"target", device.target()},
                {"precision", name_of(precision)}, {"dtype", name_of(dtype)},    {"bound", bound}};
     } else {
       fmt::print("{}: {} ({}), {}, {}\n", device.name(), device.model(), device.target(), name_of(precision),
                  name_of(dtype));
-      fmt::print("{:<8} {:>15} {:>5} {:>10} {:>8} {:>9} {:>8}  {}\n", "format", "shape", "rows", "time (us)", "GB/s",
+      fmt::print("{:<15} {:<8} {:>15} {:>5} {:>10} {:>8} {:>9} {:>8}  {}\n", "operation", "format", "shape", "rows", "time (us)", "GB/s",
                  "GOP/s", "error", "tensor");
     }
 
     std::int64_t finished = 0;
     std::int64_t out_of_bound = 0;
-    for (const Matrix& matrix : matrices) {
-      const std::vector<Line> lines = try_matrix(matrix, device, precision, dtype);
+    for (const GgufTensor* tensor : tensors) {
+      const std::vector<Line> lines = try_tensor(model, *tensor, device, precision, dtype);
       out_of_bound += std::ranges::all_of(lines, &Line::within_bound) ? 0 : 1;
       if (json == nullptr) {
         std::ranges::for_each(lines, print_line);
       } else {
         for (const Line& line : lines) (*json)["results"].push_back(json_of(line));
-        show_progress("matrices", ++finished, std::ssize(matrices));
+        show_progress("tensors", ++finished, std::ssize(tensors));
       }
     }
 
     const Stats counts = stats();
     if (json != nullptr) {
-      json->update({{"out_of_bound", out_of_bound}, {"compiled", counts.compiled}, {"disk_hits", counts.disk_hits}});
+      json->update({{"target", target_}, {"out_of_bound", out_of_bound}, {"compiled", counts.compiled}, {"disk_hits", counts.disk_hits}});
     } else {
-      fmt::print("{} of {} matrices within the bound of {:.1e}; {} kernels compiled, {} loaded from disk\n",
-                 std::ssize(matrices) - out_of_bound, matrices.size(), bound, counts.compiled, counts.disk_hits);
+      fmt::print("{} of {} tensors within the bound of {:.1e}; {} kernels compiled, {} loaded from disk\n",
+                 std::ssize(tensors) - out_of_bound, tensors.size(), bound, counts.compiled, counts.disk_hits);
     }
     return out_of_bound == 0;
   }
 
  private:
-  [[nodiscard]] std::vector<Line> try_matrix(const Matrix& matrix, Device device, Precision precision,
-                                             DType dtype) const try {
-    const support::BlockMatrix& blocks = matrix.blocks;
-    const Weight weight(blocks.blocks, blocks.format, matrix_shape(*matrix.tensor), blocks.big_endian, device);
+  [[nodiscard]] std::vector<Line> try_tensor(const GgufModel& model, const GgufTensor& tensor, Device device,
+                                             Precision precision, DType dtype) try {
+    const std::vector<std::int64_t> flat = matrix_shape(tensor);
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): no tensor of an unknown type is chosen
+    const support::BlockMatrix blocks{model.blocks(tensor.name), *tensor.format, flat[0], flat[1], tensor.big_endian};
+    const Weight weight(blocks.blocks, blocks.format, tensor.shape.size() > 3 ? flat : tensor.shape, blocks.big_endian, device);
+    target_ = weight.device().target();
     std::vector<Line> lines;
     for (const int rows : rows_) {
-      const Trial trial = try_matmul(weight, blocks, rows, precision, dtype);
-      lines.push_back({&matrix, rows, trial, trial.error <= error_bound(precision, dtype)});
+      const auto note = [&](const Trial& trial, Precision bound) {
+        lines.push_back({&tensor, blocks.format, rows, trial, trial.error <= error_bound(bound, dtype)});
+      };
+      if (tensor.shape.size() == 1) {
+        for (const bool multiplies : {false, true}) note(try_elementwise(weight, blocks, rows, dtype, multiplies), Precision::exact);
+      } else {
+        note(try_matmul(weight, blocks, rows, precision, dtype), precision);
+      }
+      if (is_table(tensor)) note(try_gather(weight, blocks, rows, dtype), Precision::exact);
     }
     return lines;
   } catch (const Error& error) {
-    throw Error(fmt::format("tensor {:?}: {}", matrix.tensor->name, error.what()));
+    throw Error(fmt::format("tensor {:?}: {}", tensor.name, error.what()));
   }
 
   std::string path_;
@@ -156,6 +157,7 @@ class Run final : public Command {
   std::string dtype_ = "f32";
   std::vector<int> rows_ = {1, 32};
   std::vector<std::string> tensors_;
+  std::string target_;  ///< of the weights, which a cache for a lower level of CPU can decide
 };
 
 }  // namespace

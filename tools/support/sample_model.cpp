@@ -17,7 +17,8 @@ std::vector<std::byte> sample_model() {
     writer.add_tensor(name, format.gguf_id(), shape, random_blocks(format, values, values));
   };
   for (const Format format : Format::all()) add("matrix." + std::string(format.name()), format, {64, 512});
-  add("experts", Format::named("q4_k"), {4, 32, 512});
+  add("experts", Format::named("q4_k"), {8, 16, 512});
+  add("token_embd", Format::named("q4_k"), {64, 512});
   add("norm", Format::named("f32"), {512});
   return writer.bytes();
 }
