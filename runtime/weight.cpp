@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "rudajit/error.hpp"
+#include "runtime/best_target.hpp"
 #include "runtime/ops/gguf_kernels.hpp"
 
 namespace rudajit {
@@ -125,7 +126,8 @@ WeightExtent WeightExtent::of(Format format, std::span<const std::int64_t> shape
 
 Weight::Weight(std::span<const std::byte> blocks, Format format, std::span<const std::int64_t> shape, bool big_endian,
                Device device)
-    : Weight(pack(blocks, format, shape, big_endian, device)) {}
+    : Weight(pack(blocks, format, shape, big_endian,
+                  best_device(device, {format, {shape.begin(), shape.end()}, big_endian}))) {}
 
 Weight::Weight(PackedWeight packed) {
   packed.values = values_of(packed);

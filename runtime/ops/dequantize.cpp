@@ -3,6 +3,11 @@
 #include "runtime/ops/tensor_checks.hpp"
 
 namespace rudajit {
+namespace {
+
+constexpr i64 max_tall_rows = i64{1} << 26;  // as for a weight's own axis
+
+}  // namespace
 
 void dequantize(const Weight& w, const TensorView& out, Stream stream) {
   const PackedWeight& weight = w.packed();
@@ -13,6 +18,17 @@ void dequantize(const Weight& w, const TensorView& out, Stream stream) {
 
   const GgufKernels& kernels = gguf_kernels(weight.device.backend().target());
   const i64 row_stride = out.rank > 1 ? out.strides[out.rank - 2] : 0;
+  // Experts of whole tiles that follow each other in `out` are one tall matrix, which takes one launch.
+  const WeightExtent& extent = weight.extent;
+  if (out.rank == 3 && extent.rows % slice_rows == 0 && out.strides[0] == extent.rows * row_stride &&
+      extent.count * extent.rows <= max_tall_rows) {
+    const PackedWeight tall{.extent = {extent.format, 1, extent.count * extent.rows, extent.width},
+                            .shape = {},
+                            .device = weight.device,
+                            .matrix_bytes = extent.count * weight.matrix_bytes,
+                            .memory = weight.memory};
+    return kernels.dequantize(tall, 0, matrix_of(out, 0, row_stride), stream);
+  }
   for (i64 matrix = 0; matrix < weight.extent.count; ++matrix) {
     i64 offset = 0;
     i64 rest = matrix;

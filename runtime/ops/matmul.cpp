@@ -23,7 +23,9 @@ void check_bias(const MatmulOptions& options, const PackedWeight& weight, const 
     if (!std::ranges::equal(bias->shape(), std::span(&columns, 1))) {
       throw ArgumentError(fmt::format("bias has shape [{}]; it must be [{}]", fmt::join(bias->shape(), ", "), columns));
     }
-    if (bias->device() != weight.device) {
+    // Its values are plain floats, which every level of CPU reads.
+    const bool on_gpu = bias->device().backend().target().is_cuda() || weight.device.backend().target().is_cuda();
+    if (on_gpu && bias->device() != weight.device) {
       throw ArgumentError(
           fmt::format("bias is on {}; it must be on w's device, {}", bias->device().name(), weight.device.name()));
     }

@@ -7,6 +7,7 @@
 #include "runtime/binaries.hpp"
 #include "runtime/ops/catalog.hpp"
 #include "runtime/ops/cuda/matmul_plan.hpp"
+#include "runtime/ops/cuda/selected_plan.hpp"
 #include "support/matmul_case.hpp"
 
 namespace rudajit::test {
@@ -32,13 +33,18 @@ std::vector<Launch> launches_of(const MatmulProblem& problem, const cuda::Matmul
   return {plan.arrange, plan.multiply, plan.reduce};
 }
 
+bool fits(const Launch& launch, const Target& target) {
+  return launch.shared_bytes <= max_shared_bytes(target) && launch.threads <= 1024 && launch.grid[0] < 1U << 31 &&
+         launch.grid[1] <= 65535;
+}
+
 /// A full run compiles every default variant; otherwise each template once, and a spread of the rest.
 void check_compiles(const char* target_name, std::size_t spread) {
   const bool full = !environment("RUDAJIT_TEST_FULL").empty();
   std::vector<Variant> all;
   for (const Format format : Format::all()) {
-    for (const std::int64_t width : {4096, 16384}) {
-      const WeightType weight{format, {4096, width}, format.index() % 2 == 1};
+    for (const std::vector<std::int64_t>& shape : {std::vector<std::int64_t>{4096, 4096}, {8, 4096, 4096}}) {
+      const WeightType weight{format, shape, format.index() % 2 == 1};
       std::ranges::copy(variants_for(weight, Target::named(target_name), all_dtypes, all_precisions),
                         back_inserter(all));
     }
@@ -60,10 +66,10 @@ void check_compiles(const char* target_name, std::size_t spread) {
 
 TEST_SUITE_BEGIN("CUDA plans");
 
-TEST_CASE("default variants compile for sm_75 with no spill or warning") { check_compiles("sm_75", 29); }
-TEST_CASE("default variants compile for sm_80 with no spill or warning") { check_compiles("sm_80", 67); }
-TEST_CASE("default variants compile for sm_90 with no spill or warning") { check_compiles("sm_90", 31); }
-TEST_CASE("default variants compile for sm_120 with no spill or warning") { check_compiles("sm_120", 71); }
+TEST_CASE("default variants compile for sm_75 with no spill or warning") { check_compiles("sm_75", 53); }
+TEST_CASE("default variants compile for sm_80 with no spill or warning") { check_compiles("sm_80", 109); }
+TEST_CASE("default variants compile for sm_90 with no spill or warning") { check_compiles("sm_90", 59); }
+TEST_CASE("default variants compile for sm_120 with no spill or warning") { check_compiles("sm_120", 113); }
 
 TEST_CASE("every row count from 1 to 2,000 takes a handful of variants, all of which warm builds") {
   for (const char* name : target_names) {
@@ -103,9 +109,7 @@ TEST_CASE("every plan of every format fits its target, up to the largest shapes"
           all.push_back(cuda::default_choices(problem, {132}));
           for (const cuda::MatmulChoices& choices : all) {
             for (const Launch& launch : launches_of(problem, choices, 132, ++turn % 5 != 0)) {
-              if (launch.shared_bytes > max_shared_bytes(target) || launch.threads > 1024 ||
-                  launch.grid[0] >= 1U << 31 || launch.grid[1] > 65535)
-                ++unfit;
+              if (!fits(launch, target)) ++unfit;
             }
           }
         }
@@ -113,6 +117,41 @@ TEST_CASE("every plan of every format fits its target, up to the largest shapes"
     }
     CHECK_MESSAGE(unfit == 0, target.name());
   }
+}
+
+TEST_CASE("every matmul_selected takes a few launches that fit their target, of variants that warm builds") {
+  for (std::size_t turn = 0; const char* name : target_names) {
+    const Target target = Target::named(name);
+    int unfit = 0;
+    for (const Format format : Format::all()) {
+      for (const std::vector<std::int64_t>& shape :
+           {std::vector<std::int64_t>{128, 768, 2048}, {8, 4096, 14336}, {1 << 20, 1, 256}, {1, 3, 1 << 20}}) {
+        const std::array dtype{all_dtypes[++turn % 3]};
+        const std::array precision{all_precisions[turn / 12 % 2]};
+        const auto warmed = variants_for({format, shape}, target, dtype, precision);
+        for (const i64 picks : {8, 16, 48, 256, 1000, 4096, 10000, 32768}) {
+          const MatmulProblem problem{WeightExtent::of(format, shape), picks, dtype[0], precision[0], target};
+          const cuda::MatmulChoices choices = cuda::selected_choices(problem, 8, {132});
+          std::vector<Launch> launches = launches_of(problem, choices, 132, picks != 16);
+          launches.push_back(cuda::plan_sort(problem, choices, {132}).launch);
+          for (const Launch& launch : launches) {
+            if (!fits(launch, target) || std::ranges::count(warmed, launch.variant) == 0) ++unfit;
+          }
+        }
+      }
+    }
+    CHECK_MESSAGE(unfit == 0, target.name());
+  }
+}
+
+TEST_CASE("one token's experts take one launch, with a block for nearly every multiprocessor") {
+  const MatmulProblem problem{
+      {Format::named("q4_k"), 128, 768, 2048}, 8, DType::float32, Precision::fast, Target::named("sm_90")};
+  const cuda::MatmulChoices choices = cuda::selected_choices(problem, 8, {132});
+  const cuda::StreamPlan plan = cuda::plan_stream(problem, choices, {132}, false);
+  CHECK(cuda::plan_sort(problem, choices, {132}).launch.grid[0] == 0);
+  CHECK(plan.convert.grid[0] == 0);
+  CHECK(plan.multiply.grid[0] * plan.multiply.grid[1] == 128);
 }
 
 TEST_CASE("packed weights take at most 1.1 times their size in the file") {

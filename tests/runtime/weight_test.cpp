@@ -99,7 +99,7 @@ TEST_CASE("a weight moves to every other device") {
 TEST_CASE("a slice holds its part of the blocks, and shares memory where it can") {
   for (const Device device : devices()) {
     for (const std::vector<std::int64_t>& shape :
-         {std::vector<std::int64_t>{40 * 32}, {40, 96}, {40, 3, 32}, {40, 2, 1, 64}}) {
+         {std::vector<std::int64_t>{40 * 32}, {40, 96}, {40, 3, 32}, {40, 16, 32}, {40, 2, 1, 64}}) {
       const std::int64_t unit = shape.size() == 1 ? 32 : 1;
       const auto blocks =
           support::random_blocks(q5_0, std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies()), 1);

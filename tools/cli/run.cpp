@@ -29,7 +29,9 @@ struct Line {
 bool holds_values(const GgufTensor& tensor) { return !tensor.shape.empty() && std::ranges::min(tensor.shape) > 0; }
 
 /// Only its name tells an embedding from another matrix: token_embd.weight, or position_embd.weight.
-bool is_table(const GgufTensor& tensor) { return tensor.shape.size() == 2 && tensor.name.find("embd") != std::string::npos; }
+bool is_table(const GgufTensor& tensor) {
+  return tensor.shape.size() == 2 && tensor.name.find("embd") != std::string::npos;
+}
 
 std::vector<const GgufTensor*> choose_tensors(const GgufModel& model, const std::vector<std::string>& names) {
   std::vector<const GgufTensor*> tensors;
@@ -53,10 +55,10 @@ std::vector<const GgufTensor*> choose_tensors(const GgufModel& model, const std:
 }
 
 void print_line(const Line& line) {
-  fmt::print("{:<15} {:<8} {:>15} {:>5} {:>10.1f} {:>8.2f} {:>9.1f} {:>8.1e}  {}{}\n", line.trial.operation, line.format.name(),
-             fmt::format("{}", fmt::join(line.tensor->shape, "x")), line.rows, line.trial.seconds * 1e6,
-             line.gigabytes_per_second(), line.gigaoperations_per_second(), line.trial.error, printable(line.tensor->name),
-             line.within_bound ? "" : "  OUT OF BOUND");
+  fmt::print("{:<15} {:<8} {:>15} {:>5} {:>10.1f} {:>8.2f} {:>9.1f} {:>8.1e}  {}{}\n", line.trial.operation,
+             line.format.name(), fmt::format("{}", fmt::join(line.tensor->shape, "x")), line.rows,
+             line.trial.seconds * 1e6, line.gigabytes_per_second(), line.gigaoperations_per_second(), line.trial.error,
+             printable(line.tensor->name), line.within_bound ? "" : "  OUT OF BOUND");
   std::fflush(stdout);
 }
 
@@ -99,8 +101,8 @@ class Run final : public Command {
     } else {
       fmt::print("{}: {} ({}), {}, {}\n", device.name(), device.model(), device.target(), name_of(precision),
                  name_of(dtype));
-      fmt::print("{:<15} {:<8} {:>15} {:>5} {:>10} {:>8} {:>9} {:>8}  {}\n", "operation", "format", "shape", "rows", "time (us)", "GB/s",
-                 "GOP/s", "error", "tensor");
+      fmt::print("{:<15} {:<8} {:>15} {:>5} {:>10} {:>8} {:>9} {:>8}  {}\n", "operation", "format", "shape", "rows",
+                 "time (us)", "GB/s", "GOP/s", "error", "tensor");
     }
 
     std::int64_t finished = 0;
@@ -118,7 +120,10 @@ class Run final : public Command {
 
     const Stats counts = stats();
     if (json != nullptr) {
-      json->update({{"target", target_}, {"out_of_bound", out_of_bound}, {"compiled", counts.compiled}, {"disk_hits", counts.disk_hits}});
+      json->update({{"target", target_},
+                    {"out_of_bound", out_of_bound},
+                    {"compiled", counts.compiled},
+                    {"disk_hits", counts.disk_hits}});
     } else {
       fmt::print("{} of {} tensors within the bound of {:.1e}; {} kernels compiled, {} loaded from disk\n",
                  std::ssize(tensors) - out_of_bound, tensors.size(), bound, counts.compiled, counts.disk_hits);
@@ -132,7 +137,8 @@ class Run final : public Command {
     const std::vector<std::int64_t> flat = matrix_shape(tensor);
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): no tensor of an unknown type is chosen
     const support::BlockMatrix blocks{model.blocks(tensor.name), *tensor.format, flat[0], flat[1], tensor.big_endian};
-    const Weight weight(blocks.blocks, blocks.format, tensor.shape.size() > 3 ? flat : tensor.shape, blocks.big_endian, device);
+    const Weight weight(blocks.blocks, blocks.format, tensor.shape.size() > 3 ? flat : tensor.shape, blocks.big_endian,
+                        device);
     target_ = weight.device().target();
     std::vector<Line> lines;
     for (const int rows : rows_) {
@@ -140,7 +146,8 @@ class Run final : public Command {
         lines.push_back({&tensor, blocks.format, rows, trial, trial.error <= error_bound(bound, dtype)});
       };
       if (tensor.shape.size() == 1) {
-        for (const bool multiplies : {false, true}) note(try_elementwise(weight, blocks, rows, dtype, multiplies), Precision::exact);
+        for (const bool multiplies : {false, true})
+          note(try_elementwise(weight, blocks, rows, dtype, multiplies), Precision::exact);
       } else {
         note(try_matmul(weight, blocks, rows, precision, dtype), precision);
       }

@@ -43,7 +43,8 @@ std::vector<std::int64_t> draw_indices(std::int64_t rows, std::int64_t each, std
   std::vector<std::int64_t> indices;
   while (std::ssize(indices) < rows * each) {
     const auto index = static_cast<std::int64_t>(random() % limit);
-    if (std::find(indices.end() - std::ssize(indices) % each, indices.end(), index) == indices.end()) indices.push_back(index);
+    if (std::find(indices.end() - std::ssize(indices) % each, indices.end(), index) == indices.end())
+      indices.push_back(index);
   }
   return indices;
 }
@@ -123,7 +124,8 @@ class Multiplier {
       auto results = out_.after([this](Stream stream) { call(stream); }, checked_rows);
       for (std::size_t i = 0; i < checked_rows.size(); ++i) {
         Checked& checked = by_expert[picks_[checked_rows[i]]];
-        const auto values = support::to_floats(std::span(x).subspan(checked_rows[i] / slots_ * x_.row_bytes, x_.row_bytes), dtype_);
+        const auto values =
+            support::to_floats(std::span(x).subspan(checked_rows[i] / slots_ * x_.row_bytes, x_.row_bytes), dtype_);
         checked.x.insert(checked.x.end(), values.begin(), values.end());
         checked.out.push_back(std::move(results[i]));
       }
@@ -131,7 +133,8 @@ class Multiplier {
 
     support::RelativeError error;
     for (const auto& [expert, checked] : by_expert) {
-      const std::vector<double> expected = support::reference_matmul(checked.x, rows_of(blocks_, expert * n_, n_), columns);
+      const std::vector<double> expected =
+          support::reference_matmul(checked.x, rows_of(blocks_, expert * n_, n_), columns);
       for (std::size_t i = 0; i < checked.out.size(); ++i) {
         error.add(checked.out[i], columns, std::span(expected).subspan(i * columns.size()));
       }
@@ -141,8 +144,9 @@ class Multiplier {
 
   void call(Stream stream) const {
     if (!selects_) return matmul(x_.view(), weight_, out_.view(), {.precision = precision_, .stream = stream});
-    matmul_selected({x_.memory.get(), dtype_, {rows_, 1, blocks_.k}}, weight_, {indices_.get(), DType::int64, {rows_, slots_}},
-                    {out_.memory.get(), dtype_, {rows_, slots_, n_}}, {.precision = precision_, .stream = stream});
+    matmul_selected({x_.memory.get(), dtype_, {rows_, 1, blocks_.k}}, weight_,
+                    {indices_.get(), DType::int64, {rows_, slots_}}, {out_.memory.get(), dtype_, {rows_, slots_, n_}},
+                    {.precision = precision_, .stream = stream});
   }
 
   const Weight& weight_;
@@ -206,10 +210,15 @@ Trial try_elementwise(const Weight& weight, const support::BlockMatrix& blocks, 
       {.operation = multiplies ? "multiply" : "add",
        .bytes = 2 * static_cast<double>(bytes.size()),
        .operations = static_cast<double>(rows * blocks.k)},
-      out, [&](Stream stream) { (multiplies ? multiply : add)({x.get(), dtype, {rows, blocks.k}}, weight, out.view(), stream); },
+      out,
+      [&](Stream stream) {
+        (multiplies ? multiply : add)({x.get(), dtype, {rows, blocks.k}}, weight, out.view(), stream);
+      },
       [&](std::int64_t row) {
-        std::vector<float> values = support::to_floats(std::span(bytes).subspan(row * out.row_bytes, out.row_bytes), dtype);
-        std::ranges::transform(values, vector, values.begin(), [&](float a, float b) { return multiplies ? a * b : a + b; });
+        std::vector<float> values =
+            support::to_floats(std::span(bytes).subspan(row * out.row_bytes, out.row_bytes), dtype);
+        std::ranges::transform(values, vector, values.begin(),
+                               [&](float a, float b) { return multiplies ? a * b : a + b; });
         return values;
       });
 }

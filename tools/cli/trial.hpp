@@ -19,7 +19,8 @@ struct Trial {
 
 // In each, `weight` was packed from `blocks`, which has all its rows as one matrix.
 
-/// matmul; or for a stack of experts, matmul_selected, in which each row picks a quarter of them, up to 8. The error is against f64.
+/// matmul; or for a stack of experts, matmul_selected, in which each row picks a quarter of them, up to 8. The error is
+/// against f64.
 Trial try_matmul(const Weight& weight, const support::BlockMatrix& blocks, std::int64_t rows, Precision precision,
                  DType dtype);
 

@@ -6,7 +6,8 @@
 
 namespace rudajit::support {
 
-/// A matrix of random blocks in every format, a stack of experts and a vector. Under 1 MB, and always the same.
+/// A matrix of random blocks in every format, a stack of experts, an embedding and a vector. Under 1 MB, and always the
+/// same.
 std::vector<std::byte> sample_model();
 
 }  // namespace rudajit::support
