@@ -96,7 +96,6 @@ struct ElementwiseArguments {
   Stack x;
   const float* weights;
   Output out;
-  bool multiplies;
 };
 
 struct PrepareArguments {

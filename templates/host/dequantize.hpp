@@ -24,7 +24,7 @@ struct Dequantize {
         decoded.open(chunk_of<Format>(weight, strip, chunk), weight.units_of(chunk));
         for (int row = 0; row < rows; ++row) {
           prefetch(ahead + row * (chunk_bytes / lanes), chunk_bytes / lanes);
-          writer.write({0, strip * lanes + row}, chunk, [&](int i) RJ_INLINE { return decoded.values(row, i); });
+          writer.write({0, strip * lanes + row}, chunk, [&](i64 i) RJ_INLINE { return decoded.values(row, i); });
         }
       }
     }

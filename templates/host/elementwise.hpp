@@ -5,31 +5,50 @@
 
 namespace rudajit::host {
 
-struct Elementwise {
+template <class Type, bool Multiplies>
+class Elementwise {
+ public:
   using Arguments = ElementwiseArguments;
 
   static void run(const Arguments& given, i64 task, void* /*scratch*/) {
-    constexpr int values_ahead = 4 * chunk_values;
-    const Arguments arguments = given;
+    constexpr int bytes_ahead = 2048;
+    Arguments arguments = given;
+    arguments.x.first.element = arguments.out.stack.first.element = Type::element;
     const RowWriter writer(arguments.out);
-    const int width = arguments.out.width;
-    const int last_column = width / chunk_values * chunk_values;
-    Floats last_weights[chunk_values / lanes];
-    load_values({const_cast<float*>(arguments.weights), 0, 1, Element::float32}, 0, last_column, width, last_weights);
-
+    Floats spare_x[chunk_values / lanes];
+    Floats spare_weights[chunk_values / lanes];
     for (Pieces pieces(arguments.out, task); !pieces.done(); pieces.advance()) {
       const int column = pieces.chunk * chunk_values;
+      const int count = lesser(chunk_values, arguments.out.width - column);
       const Matrix row = pieces.place.in(arguments.x);
-      Floats x[chunk_values / lanes];
-      load_values(row, 0, column, width, x);
-      const u8* ahead = address_of(row, column + values_ahead);
-      const float* weights = column < last_column ? arguments.weights + column : reinterpret_cast<float*>(last_weights);
+      const u8* x =
+          whole_vectors<sizeof(typename Type::Storage)>(address_of(row, column), row.column_stride, count, spare_x);
+      const u8* weights = whole_vectors<sizeof(float)>(arguments.weights + column, 1, count, spare_weights);
       writer.write(pieces.place, pieces.chunk, [&](i64 i) RJ_INLINE {
-        __builtin_prefetch(ahead + i * lanes * size_of(row.element));
-        const auto weight = load<Floats>(weights + i * lanes);
-        return arguments.multiplies ? x[i] * weight : x[i] + weight;
+        const u8* from = x + i * sizeof(StoredVector<Type>);
+        __builtin_prefetch(from + bytes_ahead);
+        const Floats value = widen<Type>(load<StoredVector<Type>>(from));
+        const auto weight = load<Floats>(weights + i * vector_bytes);
+        return Multiplies ? value * weight : value + weight;
       });
     }
+  }
+
+ private:
+  /// The values where they lie, if vectors can be loaded from there, and else a copy in `spare`.
+  template <int Size>
+  static RJ_FN const u8* whole_vectors(const void* first, i64 stride, int count, Floats* spare) {
+    const auto* from = static_cast<const u8*>(first);
+    if (stride == 1 && count % lanes == 0) [[likely]]
+      return from;
+    auto* to = reinterpret_cast<u8*>(spare);
+    spare[(count - 1) * Size / vector_bytes] = Floats{};
+    if (stride == 1) {
+      __builtin_memcpy(to, from, count * Size);
+    } else {
+      for (i64 i = 0; i < count; ++i) __builtin_memcpy(to + i * Size, from + i * stride * Size, Size);
+    }
+    return to;
   }
 };
 

@@ -30,6 +30,11 @@ struct Prepare {
           continue;
         }
         Chunk& chunk = chunks[waiting == chunks ? 1 : 0];
+        if (arguments.rows.places != nullptr && row + 1 < arguments.rows.count) {
+          // No prefetcher can guess the next of such rows.
+          const Matrix next = arguments.rows[row + 1].in(arguments.x);
+          prefetch(address_of(next, first), chunk_values * size_of(next.element));
+        }
         load_values(arguments.rows[row].in(arguments.x), 0, first, arguments.width, chunk.values);
         if constexpr (record.rounded()) {
           find_scale(chunk, to, arguments.most_mean);

@@ -76,12 +76,28 @@ class RowWriter {
   template <class Source>
   RJ_FN void write_whole(u8* first, int count, const Source& stored) const {
     using Stored = decltype(stored(0));
-    if (streams_ && reinterpret_cast<u64>(first) % sizeof(Stored) == 0) {
-#pragma unroll 2
-      for (i64 i = 0; i < count; ++i) __builtin_nontemporal_store(stored(i), reinterpret_cast<Stored*>(first) + i);
-    } else {
+    const u64 address = reinterpret_cast<u64>(first);
+    if (!streams_ || address % 16 != 0) {
 #pragma unroll 2
       for (i64 i = 0; i < count; ++i) store(first + i * sizeof(Stored), stored(i));
+    } else if (address % sizeof(Stored) == 0) {
+#pragma unroll 2
+      for (i64 i = 0; i < count; ++i) stream<Stored>(first + i * sizeof(Stored), stored(i));
+    } else {
+      // What malloc gives.
+#pragma nounroll
+      for (i64 i = 0; i < count; ++i) stream<Vector<u32, 4>>(first + i * sizeof(Stored), stored(i));
+    }
+  }
+
+  template <class Part, class Stored>
+  static RJ_FN void stream([[maybe_unused]] u8* to, [[maybe_unused]] Stored stored) {
+    if constexpr (can_stream) {
+      RJ_UNROLL
+      for (u64 at = 0; at < sizeof stored; at += sizeof(Part)) {
+        __builtin_nontemporal_store(load<Part>(reinterpret_cast<const u8*>(&stored) + at),
+                                    reinterpret_cast<Part*>(to + at));
+      }
     }
   }
 

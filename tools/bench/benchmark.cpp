@@ -12,6 +12,7 @@
 #include "tools/bench/limits.hpp"
 #include "tools/bench/operation_case.hpp"
 #include "tools/bench/report.hpp"
+#include "tools/support/host_values.hpp"
 #include "tools/support/random_data.hpp"
 
 namespace rudajit::bench {
@@ -169,8 +170,30 @@ class Benchmark {
         }
       }
       if (ggml_has_format) with_ggml([&] { contenders.push_back(ggml_->contender(batch, expected)); });
-      race(cells, contenders, rows <= timing::most_streaming_rows);
+      race(cells, contenders, rows <= timing::most_streaming_rows, with_epilogue(batch, copies, operands));
     }
+  }
+
+  /// One for each precision, or none. The expression is any that the user gave, so its results are not checked.
+  [[nodiscard]] std::vector<Contender> with_epilogue(const Batch& batch, std::span<const Weight> copies,
+                                                     const DeviceOperands& operands) const {
+    if (options_.epilogue.empty()) return {};
+    TensorView operand = operands.out(batch.rows);
+    const Activations values(operand.dtype, batch.rows, operand.shape[1], ~options_.seed);
+    const Buffer memory = support::to_device(device_, values.bytes(operand.dtype));
+    operand.data = memory.get();
+    std::vector<Contender> contenders;
+    for (const Precision precision : options_.precisions) {
+      const auto run_batch = [=, this, &operands, keep = memory](Stream stream) {
+        for (int call = 0; call < batch.calls; ++call) {
+          matmul(operands.x(batch.rows), copies[call % batch.copies], operands.out(batch.rows),
+                 {.precision = precision, .epilogue = options_.epilogue, .operands = {&operand, 1}, .stream = stream});
+        }
+      };
+      run_batch({});
+      contenders.push_back({.seconds_per_call = [=, this] { return device_.time(run_batch) / batch.calls; }});
+    }
+    return contenders;
   }
 
   [[nodiscard]] Cell new_cell(Format format, Shape shape, std::int64_t rows, Precision precision, DType dtype) const {
@@ -190,10 +213,13 @@ class Benchmark {
 
   /// `contenders` has one for each cell, and then ggml's, if it takes part. A virtual machine's limits can change
   /// by half within a run, so they take their turns too.
-  void race(std::vector<Cell>& cells, std::vector<Contender> contenders, bool from_memory) {
+  void race(std::vector<Cell>& cells, std::vector<Contender> contenders, bool from_memory,
+            const std::vector<Contender>& epilogues = {}) {
     const bool has_ggml = contenders.size() > cells.size();
     const bool has_memory = from_memory && options_.rig.hardware == Hardware::cpu;
     const bool has_peaks = options_.rig.hardware == Hardware::cpu && multiplies_matrices(options_.operation);
+    const std::size_t epilogues_at = contenders.size();
+    contenders.insert(contenders.end(), epilogues.begin(), epilogues.end());
     const std::size_t peaks_at = contenders.size();
     if (has_peaks) {
       for (const Cell& cell : cells) contenders.push_back(peak_runner(options_, cell.precision));
@@ -203,6 +229,7 @@ class Benchmark {
     for (std::size_t i = 0; i < cells.size(); ++i) {
       cells[i].ours = figures[i];
       if (has_ggml) cells[i].ggml = figures[cells.size()];
+      if (!epilogues.empty()) cells[i].epilogue_seconds = figures[epilogues_at + i].seconds;
       if (has_peaks) cells[i].peak_rate = 1 / figures[peaks_at + i].seconds;
       if (has_memory) cells[i].memory_rate = 1 / figures.back().seconds;
       print_cell(options_, results_.limits, cells[i]);

@@ -33,6 +33,7 @@ Json json_of(const Cell& cell, const Limits& limits) {
           {"operations", cell.operations},
           {"rudajit", json_of(cell.ours)},
           {"contest", cell.contest ? json_of(*cell.contest) : Json()},
+          {"epilogue_seconds", or_null(cell.epilogue_seconds)},
           {"right", cell.is_right()},
           {"ggml", json_of(cell.ggml)},
           {"cublas", json_of(cell.cublas)},

@@ -140,6 +140,7 @@ std::variant<std::vector<Options>, int> parse_options(int argc, char** argv) {
   app.add_flag("!--no-peers", options.peers, "Leave out ggml and cuBLAS");
   app.add_flag("--quantize", options.quantize, "Quantize Gaussian weights with ggml, in place of random blocks");
   app.add_flag("--plans", options.plans, "Try every plan as `rudajit tune` does, and time the winner; keeps none");
+  app.add_option("--epilogue", options.epilogue, "Also time matmul with this expression of y and one operand, a[0]");
   app.add_option("--seed", options.seed, "For the data and the random shapes")->capture_default_str();
   app.add_option("--json", options.json_path, "Also write every figure to this file");
   try {

@@ -58,6 +58,7 @@ struct Options {
   bool peers = true;
   bool quantize = false;
   bool plans = false;
+  std::string epilogue;
   std::uint64_t seed = 1;
   std::string json_path;
 

@@ -30,6 +30,7 @@ struct Cell {
   double operations = 0;
   Figure ours{};
   std::optional<timing::Contest> contest{};  ///< where its winner was timed, in place of the usual plan
+  std::optional<double> epilogue_seconds{};
   std::optional<Figure> ggml{};
   std::optional<Figure> cublas{};
   /// The operations per second that rudajit is compared with: the CPU's peak, or cuBLAS's on this shape.

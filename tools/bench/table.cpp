@@ -94,6 +94,10 @@ void print_cell(const Options& options, const Limits& limits, const Cell& cell) 
              gpu ? peer_microseconds(cell.cublas, cell.cublas_seconds()) : share(byte_rate, cell.memory_rate),
              gpu ? microseconds(cell.gpu_limit_seconds(limits)) : share(operation_rate, cell.peak_rate),
              gpu || !cell.is_right() ? verdict(cell, limits) : "", fmt::format("{:.1e}", cell.ours.error));
+  if (cell.epilogue_seconds) {
+    fmt::print("  {} us with the epilogue: {:+.1f}%\n", microseconds(cell.epilogue_seconds),
+               100 * (*cell.epilogue_seconds / cell.ours.seconds - 1));
+  }
   if (!cell.contest) return;
   const auto out =
       std::ranges::count_if(cell.contest->candidates, [](const timing::Candidate& plan) { return !plan.figure; });

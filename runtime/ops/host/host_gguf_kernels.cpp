@@ -3,6 +3,7 @@
 #include <array>
 
 #include "rudajit/error.hpp"
+#include "runtime/device/cpu/cpu_backend.hpp"
 #include "runtime/ops/gguf_kernels.hpp"
 #include "runtime/ops/host/geometry.hpp"
 #include "runtime/ops/host/matmul_plan.hpp"
@@ -20,11 +21,18 @@ Variant format_variant(const KernelTemplate& kernel, Format format, const Target
   return {kernel, target, {format.index()}};
 }
 
-Variant elementwise_variant(const Target& target) { return {templates().elementwise, target, std::span<const int>()}; }
+Variant elementwise_variant(DType dtype, bool multiplies, const Target& target) {
+  return {templates().elementwise, target, {static_cast<int>(dtype), multiplies ? 1 : 0}};
+}
 
+/// In shares, so that a core meets the rows that it had in the call before, which may still be in its cache.
 void launch(const PackedWeight& weight, const Variant& variant, i64 tasks, const void* arguments) {
-  weight.device.backend().launch({.variant = variant, .grid = {static_cast<std::uint32_t>(tasks), 1, 1}}, arguments,
-                                 {});
+  const HostKernel kernel = host_entry_point(variant);
+  const int workers = weight.device.backend().capacity().processors;
+  const int shares = static_cast<int>(std::min<i64>(tasks, workers));
+  parallel_for(Shares{shares, static_cast<int>(divide_up(tasks, shares))}, workers, [=](i64 task, int /*worker*/) {
+    if (task < tasks) kernel(arguments, task, nullptr);
+  });
 }
 
 PackedMatrix matrix_of(const PackedWeight& weight, i64 index) {
@@ -98,10 +106,12 @@ class HostGgufKernels final : public GgufKernels {
     const Backend& backend = call.weight.device.backend();
     ElementwiseArguments arguments{
         call.x, reinterpret_cast<const float*>(call.weight.values.get()),
-        plan_output(call.out, call.matrices, call.rows, call.weight.extent.width, backend.capacity()), call.multiplies};
+        plan_output(call.out, call.matrices, call.rows, call.weight.extent.width, backend.capacity())};
     // In place, each line has just been read.
     if (call.x.first.data == call.out.first.data) arguments.out.streams = false;
-    launch(call.weight, elementwise_variant(backend.target()), arguments.out.tasks, &arguments);
+    launch(call.weight,
+           elementwise_variant(static_cast<DType>(call.x.first.element), call.multiplies, backend.target()),
+           arguments.out.tasks, &arguments);
   }
 
   void add_pack_variants(const WeightExtent& extent, bool big_endian, const Target& target,
@@ -124,8 +134,8 @@ class HostGgufKernels final : public GgufKernels {
     variants.push_back(format_variant(host::templates().gather, extent.format, target));
   }
 
-  void add_elementwise_variants(DType /*dtype*/, const Target& target, std::vector<Variant>& variants) const override {
-    variants.push_back(elementwise_variant(target));
+  void add_elementwise_variants(DType dtype, const Target& target, std::vector<Variant>& variants) const override {
+    for (const bool multiplies : {false, true}) variants.push_back(elementwise_variant(dtype, multiplies, target));
   }
 
   void add_selected_variants(const WeightExtent& extent, DType dtype, Precision precision, const Target& target,

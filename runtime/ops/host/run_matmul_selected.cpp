@@ -43,45 +43,48 @@ class SelectedRun {
       : call_(call),
         backend_(call.weight.device.backend()),
         rows_(call.tokens * call.slots),
-        memory_(backend_, rows_ * (sizeof(Band) + 2 * sizeof(RowPlace) + sizeof(u64)), {}),
+        experts_(static_cast<int>(call.weight.extent.count)),
+        memory_(backend_, rows_ * (sizeof(Band) + 2 * sizeof(RowPlace) + sizeof(int)) + experts_ * sizeof(int), {}),
         bands_(reinterpret_cast<Band*>(memory_.data())),
-        keys_(reinterpret_cast<u64*>(bands_ + rows_)),
-        out_places_(reinterpret_cast<RowPlace*>(keys_ + rows_)),
-        x_places_(out_places_ + rows_) {}
+        out_places_(reinterpret_cast<RowPlace*>(bands_ + rows_)),
+        x_places_(out_places_ + rows_),
+        picks_(reinterpret_cast<int*>(x_places_ + rows_)),
+        ends_(picks_ + rows_) {}
 
   void run() {
-    const int good_rows = sort_rows();
-    for (int first = 0, end = 0; first < good_rows; first = end) {
-      while (end < good_rows && expert_of(end) == expert_of(first)) ++end;
-      add_bands(first, end - first);
+    count_picks();
+    sort_rows();
+    for (int expert = 0, first = 0; expert < experts_; first = ends_[expert++]) {
+      if (ends_[expert] != first) add_bands(expert, first, ends_[expert] - first);
     }
     if (band_count_ != 0) run_bands();
   }
 
  private:
-  [[nodiscard]] int expert_of(int sorted_row) const { return static_cast<int>(keys_[sorted_row] >> 32); }
-
-  /// Gives the number of rows whose index is good. The others are finished here.
-  int sort_rows() {
-    const auto experts = static_cast<int>(call_.weight.extent.count);
-    int count = 0;
-    for (int token = 0; token < call_.tokens; ++token) {
-      for (int slot = 0; slot < call_.slots; ++slot) {
-        if (const int expert = call_.indices.at(token, slot, experts); expert >= 0) {
-          keys_[count++] = static_cast<u64>(expert) << 32 | static_cast<u64>(token) << 16 | slot;
-          continue;
-        }
+  /// Each index is read once, so one that another thread changes does no harm. The rows of bad ones are finished here.
+  void count_picks() {
+    std::fill_n(ends_, experts_, 0);
+    RowPlace place{};
+    for (int row = 0; row < rows_; ++row, place.advance(call_.slots)) {
+      picks_[row] = call_.indices.at(place.matrix, place.row, experts_);
+      if (picks_[row] >= 0) {
+        ++ends_[picks_[row]];
+      } else {
         call_.status.set();
-        fill_with_nan(RowPlace{token, slot}.in(call_.out));
+        fill_with_nan(place.in(call_.out));
       }
     }
-    static_assert(max_selected_rows <= 1 << 16);
-    std::sort(keys_, keys_ + count);
-    for (int i = 0; i < count; ++i) {
-      out_places_[i] = {static_cast<u16>(keys_[i] >> 16), static_cast<u16>(keys_[i])};
-      x_places_[i] = {out_places_[i].matrix, out_places_[i].row % call_.inputs};
+  }
+
+  void sort_rows() {
+    for (int expert = 0, before = 0; expert < experts_; ++expert) before += std::exchange(ends_[expert], before);
+    RowPlace place{};
+    for (int row = 0; row < rows_; ++row, place.advance(call_.slots)) {
+      if (picks_[row] < 0) continue;
+      const int sorted = ends_[picks_[row]]++;
+      out_places_[sorted] = place;
+      x_places_[sorted] = {place.matrix, place.row % call_.inputs};
     }
-    return count;
   }
 
   void fill_with_nan(const Matrix& row) const {
@@ -108,7 +111,7 @@ class SelectedRun {
   }
 
   /// The kernels follow from the expert's rows, not from a band's, so the number of threads changes no result.
-  void add_bands(int first, int count) {
+  void add_bands(int expert, int first, int count) {
     const BoundKernels& kernels = kernels_for(count);
     const MatmulChoices& choices = kernels.choices();
     const int most_rows = std::clamp(rows_ / workers_, least_band_rows, most_band_rows);
@@ -117,7 +120,7 @@ class SelectedRun {
       const int rows = std::min(band_rows, count - done);
       const double cost = strip_cost(call_.weight.extent.width, kernels.record(), round_up(rows, choices.rows));
       const Band band{.kernels = &kernels,
-                      .expert = expert_of(first),
+                      .expert = expert,
                       .first = first + done,
                       .count = rows,
                       .start = total_cost_,
@@ -168,11 +171,13 @@ class SelectedRun {
   Backend& backend_;
   int workers_ = backend_.capacity().processors;
   int rows_;
+  int experts_;
   Scratch memory_;
   Band* bands_;
-  u64* keys_;  ///< expert, token and slot
   RowPlace* out_places_;
   RowPlace* x_places_;
+  int* picks_;  ///< each row's expert, or -1
+  int* ends_;   ///< of each expert's rows, once they are sorted
   int band_count_ = 0;
   i64 total_cost_ = 0;
   std::size_t record_bytes_ = 0;

@@ -19,6 +19,7 @@ const Templates& templates() {
   static const Parameter operands = integer_parameter("operands", 0, 0, EpilogueOperands::most);
   static const std::array pack{format, boolean_parameter("big_endian")};
   static const std::array dequantize{format};
+  static const std::array elementwise{dtype_parameter("dtype"), boolean_parameter("multiplies")};
   static const std::array prepare{form, integer_parameter("group", 32, 0, chunk_values, 16),
                                   integer_parameter("run", 0, 0, unit_values, 8)};
   static const std::array direct{format, form, integer_parameter("rows", 1, 1, 16), epilogue_parameter(), operands};
@@ -49,7 +50,7 @@ const Templates& templates() {
       .elementwise = {.name = "elementwise",
                       .header = "host/elementwise.hpp",
                       .symbol = "rudajit::host::Elementwise",
-                      .parameters = {},
+                      .parameters = elementwise,
                       .summary = "rows of activations plus, or times, one row of weights"},
       .prepare = {.name = "prepare",
                   .header = "host/prepare.hpp",
