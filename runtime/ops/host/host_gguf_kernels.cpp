@@ -107,6 +107,9 @@ class HostGgufKernels final : public GgufKernels {
     ElementwiseArguments arguments{
         call.x, reinterpret_cast<const float*>(call.weight.values.get()),
         plan_output(call.out, call.matrices, call.rows, call.weight.extent.width, backend.capacity())};
+    // Nothing is decoded, so it takes more rows to be worth a task.
+    arguments.out.tasks =
+        streaming_tasks(call.matrices * call.rows * call.weight.extent.width, arguments.out.tasks, backend.capacity());
     // In place, each line has just been read.
     if (call.x.first.data == call.out.first.data) arguments.out.streams = false;
     launch(call.weight,
