@@ -29,6 +29,10 @@ class GgmlPeer {
   bool set_weight(const OperationWeight& w);
   [[nodiscard]] Contender contender(const OperationCase& batch);
 
+  /// For a benchmark that builds a graph of its own.
+  [[nodiscard]] ggml_backend_t backend() const { return backend_.get(); }
+  [[nodiscard]] double seconds_of(ggml_cgraph* graph, int launches) const;
+
  private:
   using Use = std::function<ggml_tensor*(ggml_context*, ggml_tensor* weight)>;
   using Call = std::function<ggml_tensor*(ggml_context*, int call)>;
@@ -37,7 +41,6 @@ class GgmlPeer {
   bool set_weights(const support::BlockMatrix& w, std::int64_t matrices, int copies, const Use& use);
   [[nodiscard]] Contender checked_contender(int calls, const Call& call,
                                             const std::function<double(const ReadRow&)>& error) const;
-  [[nodiscard]] double seconds_of(ggml_cgraph* graph, int launches) const;
 
   bool gpu_;
   ggml_backend_ptr backend_;

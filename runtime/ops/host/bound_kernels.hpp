@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
+#include <utility>
 
 #include "runtime/device/cpu/cpu_backend.hpp"
 #include "runtime/ops/host/geometry.hpp"
@@ -14,6 +16,21 @@ struct MatmulTensors {
   Stack out;
   Matrix bias;
   const Epilogue* epilogue;
+};
+
+/// Tells each worker of one parallel loop whether the records that it holds are those of a band. The note is the
+/// thread's own, since one in its scratch would have to be cleared from another core.
+class HeldRecords {
+ public:
+  /// True where it must prepare them, after which it holds them.
+  [[nodiscard]] bool lacks(i64 band) const {
+    thread_local std::pair<u64, i64> held;
+    return std::exchange(held, {loop_, band}) != std::pair(loop_, band);
+  }
+
+ private:
+  static inline std::atomic<u64> loops{0};
+  u64 loop_ = loops.fetch_add(1, std::memory_order_relaxed) + 1;
 };
 
 class BoundKernels {
@@ -52,6 +69,13 @@ class BoundKernels {
     arguments.records = records;
     arguments.tasks = tasks;
     prepare_(&arguments, task, nullptr);
+  }
+
+  /// Starts a task's first weights on their way, which is worth doing before it prepares its rows.
+  void fetch(i64 matrix, Part panels) const {
+    const i64 strip = matrix * weight().strips + i64{panels.first} * std::max(choices_.strips, 1);
+    for (int at = 0; at < choices_.prefetch_bytes; at += 64)
+      __builtin_prefetch(weight().data + strip * weight().strip_bytes + at);
   }
 
   void multiply(i64 matrix, const RowList& rows, const u8* records, Part panels, void* scratch) const {

@@ -1,7 +1,6 @@
 #include "runtime/ops/host/run_matmul.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "runtime/ops/host/bound_kernels.hpp"
 
@@ -24,8 +23,12 @@ struct Slab {
     kernels.prepare(rows_of(band), records, task, tasks);
   }
 
-  void multiply(i64 band, const u8* records, i64 task, void* scratch) const {
-    kernels.multiply(0, rows_of(band), records, Part::of(task, split.band_tasks(), kernels.panels()), scratch);
+  [[nodiscard]] Part panels_of(i64 task) const {
+    return Part::of(task % split.band_tasks(), split.band_tasks(), kernels.panels());
+  }
+
+  void multiply(i64 task, const u8* records, void* scratch) const {
+    kernels.multiply(0, rows_of(task / split.band_tasks()), records, panels_of(task), scratch);
   }
 };
 
@@ -41,25 +44,23 @@ void run_with_shared_records(const Slab& slab, Backend& backend, int workers) {
   });
   parallel_for(split.shares, workers, [&](i64 task, int worker) {
     const i64 band = task / split.band_tasks();
-    slab.multiply(band, records + band * split.band_record_bytes, task % split.band_tasks(),
-                  scratch.data() + worker * stride);
+    slab.multiply(task, records + band * split.band_record_bytes, scratch.data() + worker * stride);
   });
 }
 
-/// A worker's scratch holds the number of the band that it prepared last, that band's records, and the kernel's own.
+/// A worker's scratch holds the records of the band that it prepared last, and then the kernel's own.
 void run_with_private_records(const Slab& slab, Backend& backend, int workers) {
-  constexpr std::size_t records_at = 128;
-  const std::size_t kernel_at = records_at + slab.split.band_record_bytes;
+  const std::size_t kernel_at = slab.split.band_record_bytes;
   const std::size_t stride = round_up(kernel_at + slab.split.kernel_scratch_bytes, worker_scratch_step);
   const Scratch scratch(backend, stride * slab.split.shares.count, {});
-  const auto band_in = [](u8* own) -> i64& { return *reinterpret_cast<i64*>(own); };
-  for (int worker = 0; worker < slab.split.shares.count; ++worker) band_in(scratch.data() + worker * stride) = -1;
-
-  parallel_for(slab.split.shares, workers, [=, first = scratch.data()](i64 task, int worker) {
+  parallel_for(slab.split.shares, workers, [=, first = scratch.data(), held = HeldRecords()](i64 task, int worker) {
     u8* own = first + worker * stride;
     const i64 band = task / slab.split.band_tasks();
-    if (std::exchange(band_in(own), band) != band) slab.prepare(band, own + records_at, 0, 1);
-    slab.multiply(band, own + records_at, task % slab.split.band_tasks(), own + kernel_at);
+    if (held.lacks(band)) {
+      slab.kernels.fetch(0, slab.panels_of(task));
+      slab.prepare(band, own, 0, 1);
+    }
+    slab.multiply(task, own, own + kernel_at);
   });
 }
 

@@ -133,7 +133,7 @@ class SelectedRun {
     kernel_bytes_ = std::max(kernel_bytes_, kernel_scratch_bytes(choices, band_rows, backend_.target()));
   }
 
-  /// A worker's scratch holds the band that it prepared last, that band's records, and the kernel's own.
+  /// A worker's scratch holds the records of the band that it prepared last, and then the kernel's own.
   void run_bands() const {
     const double worthwhile = std::max(static_cast<double>(total_cost_) / least_task_cost, 1.0);
     const int sharers = static_cast<int>(std::min<double>(worthwhile, workers_));
@@ -141,13 +141,10 @@ class SelectedRun {
                         .tasks_each = static_cast<int>(std::min(worthwhile / sharers, most_tasks_each))};
     const i64 task_cost = divide_up(total_cost_, shares.count * shares.tasks_each);
 
-    constexpr std::size_t records_at = 128;
-    const std::size_t kernel_at = records_at + round_up(record_bytes_, 64);
+    const std::size_t kernel_at = round_up(record_bytes_, 64);
     const std::size_t stride = round_up(kernel_at + kernel_bytes_, worker_scratch_step);
     const Scratch scratch(backend_, stride * sharers, {});
-    const auto band_in = [](u8* own) -> const Band*& { return *reinterpret_cast<const Band**>(own); };
-    for (int worker = 0; worker < sharers; ++worker) band_in(scratch.data() + worker * stride) = nullptr;
-
+    const HeldRecords held;
     const std::span<const Band> bands(bands_, band_count_);
     parallel_for(shares, workers_, [&](i64 task, int worker) {
       u8* own = scratch.data() + worker * stride;
@@ -158,11 +155,12 @@ class SelectedRun {
         const Part panels = band->panels_within(from, to);
         if (panels.first == panels.end) continue;
         const BoundKernels& kernels = *band->kernels;
-        if (std::exchange(band_in(own), &*band) != &*band) {
-          kernels.prepare(kernels.row_list(x_places_, band->first, band->count), own + records_at, 0, 1);
+        if (held.lacks(band - bands.begin())) {
+          kernels.fetch(band->expert, panels);
+          kernels.prepare(kernels.row_list(x_places_, band->first, band->count), own, 0, 1);
         }
-        kernels.multiply(band->expert, kernels.row_list(out_places_, band->first, band->count), own + records_at,
-                         panels, own + kernel_at);
+        kernels.multiply(band->expert, kernels.row_list(out_places_, band->first, band->count), own, panels,
+                         own + kernel_at);
       }
     });
   }
