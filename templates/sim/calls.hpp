@@ -46,6 +46,7 @@ void rj_sim_warp_sync(u32 mask);
 u32 rj_sim_shuffle(u32 mask, u32 value, int source_lane);
 u32 rj_sim_ballot(u32 mask, bool vote);
 Words rj_sim_load_matrices(const void* row);
+Words rj_sim_transpose_matrices(Words pairs);
 Floats rj_sim_mma(Element type, Words a, Words b, Floats sums);
 
 void rj_sim_mbarrier_init(void* barrier, int arrivals);
@@ -60,7 +61,7 @@ void rj_sim_copy_bulk(void* to, const void* from, int bytes, void* barrier);
 
 void rj_sim_wgmma_fence();
 /// `sums` change at the wait. `b` is where the first column would start, were it not swizzled.
-void rj_sim_wgmma(Element type, int columns, float* sums, Words a, const void* b);
+void rj_sim_wgmma(Element type, int columns, float* sums, Words a, const void* b, bool by_rows, bool adds);
 void rj_sim_wgmma_commit();
 void rj_sim_wgmma_wait(int groups_left);
 void rj_sim_set_registers(int count, bool grows);

@@ -120,6 +120,8 @@ struct Wgmma {
   Element type;
   std::size_t columns;
   std::size_t b_offset;
+  bool by_rows;
+  bool adds;
   std::array<Words, warp_size> a;
   std::array<float*, warp_size> sums;
 };

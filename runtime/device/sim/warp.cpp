@@ -81,6 +81,21 @@ Words load_matrices(Thread& thread, const void* row) {
   return meet(thread, {.name = "ldmatrix", .compute = distribute_matrices, .pointer = row});
 }
 
+/// Lane 4r + w holds columns 2w and 2w + 1 of row r, of each of four matrices.
+Words transpose_matrices(Thread& thread, Words pairs) {
+  const auto transpose = [](Warp& warp, u32 lanes) {
+    require_whole_warp(warp, lanes);
+    for (Thread& lane : warp.lanes) {
+      const int column = lane.lane() / 4;
+      const auto from_row = [&](int row) {
+        return (warp.lanes[(4 * row) + (column / 2)].collective.a >> (column % 2 * 16)) & 0xffff;
+      };
+      lane.collective.result = from_row(lane.lane() % 4 * 2) | from_row((lane.lane() % 4 * 2) + 1) << 16;
+    }
+  };
+  return meet(thread, {.name = "a transposition", .compute = transpose, .a = pairs});
+}
+
 }  // namespace
 
 Words meet(Thread& thread, const Collective& instruction) {
@@ -123,7 +138,7 @@ std::string Warp::describe(const Thread& waiter) const {
 
 Imports warp_calls() {
   return {RUDAJIT_SIM_CALL(warp_sync), RUDAJIT_SIM_CALL(shuffle), RUDAJIT_SIM_CALL(ballot),
-          RUDAJIT_SIM_CALL(load_matrices)};
+          RUDAJIT_SIM_CALL(load_matrices), RUDAJIT_SIM_CALL(transpose_matrices)};
 }
 
 }  // namespace rudajit::sim

@@ -20,10 +20,12 @@ constexpr int warps_per_group = 4;
 constexpr int least_registers = 24;
 constexpr int most_registers = 256;
 
-/// The offset in shared memory of a column's first or second 8 elements. The swizzle is a function of the address
-/// alone: its bits 7 to 9 are XORed into bits 4 to 6.
-std::size_t offset_of_chunk(const Wgmma& wgmma, std::size_t column, std::size_t chunk) {
-  const std::size_t plain = wgmma.b_offset + (column * column_bytes) + (chunk * chunk_bytes);
+/// The offset in shared memory of one of the 16 chunks that hold 8 columns from `first` on: half a column, or by rows
+/// a row's share. The swizzle is a function of the address alone: its bits 7 to 9 are XORed into bits 4 to 6.
+std::size_t offset_of_chunk(const Wgmma& wgmma, std::size_t first, std::size_t chunk) {
+  const std::size_t line = wgmma.by_rows ? chunk : first + (chunk / 2);
+  const std::size_t place = wgmma.by_rows ? first / 8 : chunk % 2;
+  const std::size_t plain = wgmma.b_offset + (line * column_bytes) + (place * chunk_bytes);
   return plain ^ ((plain >> 3) & (column_bytes - chunk_bytes));
 }
 
@@ -44,6 +46,8 @@ void issue(Warp& warp, u32 lanes) {
   wgmma.type = static_cast<Element>(type);
   wgmma.columns = columns;
   wgmma.b_offset = b_offset;
+  wgmma.by_rows = leader.collective.b[0] != 0;
+  wgmma.adds = leader.collective.b[1] != 0;
   for (const Thread& lane : warp.lanes) {
     wgmma.a[lane.lane()] = lane.collective.a;
     wgmma.sums[lane.lane()] = static_cast<float*>(const_cast<void*>(lane.collective.pointer));
@@ -52,7 +56,8 @@ void issue(Warp& warp, u32 lanes) {
   order_lanes(warp, lanes);
   const Access read{.time = in_flight, .agent = leader.view.agent, .use = Use::read, .async_proxy = true};
   for (int chunk = 0; chunk < 2 * columns; ++chunk) {
-    check_shared(leader, leader.block->shared + offset_of_chunk(wgmma, chunk / 2, chunk % 2), chunk_bytes, read);
+    check_shared(leader, leader.block->shared + offset_of_chunk(wgmma, chunk / 16 * std::size_t{8}, chunk % 16),
+                 chunk_bytes, read);
   }
 }
 
@@ -61,12 +66,19 @@ void land(Thread& leader, const Wgmma& wgmma) {
   for (std::size_t first = 0; first < wgmma.columns; first += 8) {
     std::array<Line, 8> columns;
     for (std::size_t chunk = 0; chunk < 16; ++chunk) {
-      const std::size_t offset = offset_of_chunk(wgmma, first + (chunk / 2), chunk % 2);
-      std::memcpy(&columns[chunk / 2][chunk % 2 * 4], leader.block->shared + offset, chunk_bytes);
+      const std::size_t offset = offset_of_chunk(wgmma, first, chunk);
+      const std::byte* from = leader.block->shared + offset;
+      if (wgmma.by_rows) {
+        for (std::size_t column = 0; column < 8; ++column) {
+          std::memcpy(reinterpret_cast<std::byte*>(&columns[column]) + (2 * chunk), from + (2 * column), 2);
+        }
+      } else {
+        std::memcpy(&columns[chunk / 2][chunk % 2 * 4], from, chunk_bytes);
+      }
       leader.block->shadow.land(offset, chunk_bytes, leader.view.agent, leader.view.agent, leader.view.time);
     }
-    std::array<Floats, warp_size> sums;
-    for (int lane = 0; lane < warp_size; ++lane)
+    std::array<Floats, warp_size> sums{};
+    for (int lane = 0; lane < warp_size && wgmma.adds; ++lane)
       std::memcpy(&sums[lane], wgmma.sums[lane] + (first / 2), sizeof(Floats));
     core.accumulate(columns, sums);
     for (int lane = 0; lane < warp_size; ++lane)
@@ -74,13 +86,14 @@ void land(Thread& leader, const Wgmma& wgmma) {
   }
 }
 
-void wgmma(Thread& thread, Element type, int columns, float* sums, Words a, const void* b) {
+void wgmma(Thread& thread, Element type, int columns, float* sums, Words a, const void* b, bool by_rows, bool adds) {
   check_alignment(b, chunk_bytes, "wgmma");
   const auto b_offset = static_cast<int>(static_cast<const std::byte*>(b) - thread.block->shared);
   meet(thread, {.name = "wgmma",
                 .compute = issue,
                 .uniform = {static_cast<int>(type), columns, b_offset},
                 .a = a,
+                .b = Words{by_rows ? 1U : 0U, adds ? 1U : 0U},
                 .pointer = sums});
 }
 

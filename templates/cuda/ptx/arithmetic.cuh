@@ -20,6 +20,13 @@ RJ_FN u32 dot_bytes(u32 a, u32 b, u32 sum) {
   return result;
 }
 
+/// 2^x to 2 ulp, or 0 where that is not a normal float.
+RJ_FN float exp2_flushed(float x) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
 /// Rounds both to nearest.
 template <class Half>
 RJ_FN u32 make_pair(float low, float high) {

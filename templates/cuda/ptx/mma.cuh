@@ -35,4 +35,21 @@ RJ_FN cuda::Words<4> load_matrices(const void* row) {
   return to;
 }
 
+/// The same, with each matrix transposed.
+RJ_FN cuda::Words<4> load_matrices_transposed(const void* row) {
+  cuda::Words<4> to;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(to.word[0]), "=r"(to.word[1]), "=r"(to.word[2]), "=r"(to.word[3])
+               : "r"(shared_address(row))
+               : "memory");
+  return to;
+}
+
+/// Transposes an 8 x 8 matrix of 16-bit values, of which the lane holds word t of row g.
+RJ_FN u32 transpose_matrix(u32 pair) {
+  u32 result;
+  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;" : "=r"(result) : "r"(pair));
+  return result;
+}
+
 }  // namespace rudajit::ptx

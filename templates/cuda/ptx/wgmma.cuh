@@ -8,6 +8,9 @@
 
 namespace rudajit::ptx {
 
+/// Comes between a write to shared memory, by a store or by copy_async, and a wgmma that reads it.
+RJ_FN void proxy_fence() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
 /// Comes between any write of a register and a wgmma that uses it.
 RJ_FN void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 RJ_FN void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
@@ -55,11 +58,11 @@ RJ_FN void grow_registers() {
 #define RJ_SUMS_32(I) RJ_SUMS_16(I), RJ_SUMS_16((I) + 16)
 #define RJ_SUMS_64(I) RJ_SUMS_32(I), RJ_SUMS_32((I) + 32)
 #define RJ_SUMS_128(I) RJ_SUMS_64(I), RJ_SUMS_64((I) + 64)
-#define RJ_WGMMA_OF(TYPE, COLUMNS, COUNT, INPUTS)                                                          \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #COLUMNS "k16.f32." TYPE "." TYPE " {" RJ_NAMES_##COUNT \
-               "}, " INPUTS ", 1, 1, 1, 0;"                                                                \
-               : RJ_SUMS_##COUNT(0)                                                                        \
-               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(descriptor)                               \
+#define RJ_WGMMA_OF(TYPE, COLUMNS, COUNT, INPUTS)                                                                    \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #COLUMNS "k16.f32." TYPE "." TYPE " {" RJ_NAMES_##COUNT           \
+               "}, " INPUTS ";"                                                                                      \
+               : RJ_SUMS_##COUNT(0)                                                                                  \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(descriptor), "n"(Adds ? 1 : 0), "n"(ByRows ? 1 : 0) \
                : "memory")
 #define RJ_WGMMA(COLUMNS, COUNT, INPUTS)                                                                         \
   if constexpr (Count == (COUNT) && same_type<Half, types::float16>) RJ_WGMMA_OF("f16", COLUMNS, COUNT, INPUTS); \
@@ -68,17 +71,19 @@ RJ_FN void grow_registers() {
 /// Starts sums (64 x 2 Count) += a (64 x 16) by b. Each warp holds 16 rows of `a` and `sums` as mma() does, with four
 /// sums per 8 columns. `b` is in shared memory, a column per 128 bytes, with its 16-byte chunk c stored at
 /// c ^ (column % 8), from a multiple of 1,024; `offset` counts bytes from there to the first chunk, unswizzled.
-template <class Half, int Count>
+/// With ByRows, it has 64 columns, and a row per 128 bytes, swizzled likewise. Without Adds, the old sums are dropped.
+template <class Half, bool ByRows = false, bool Adds = true, int Count>
 RJ_FN void wgmma(float (&sums)[Count], const u32 (&a)[4], const u8* b, int offset) {
   static_assert(Count == 8 || Count == 16 || Count == 32 || Count == 64 || Count == 128);
+  static_assert(!ByRows || Count == 32);
   constexpr u64 swizzle_128 = u64{1} << 62;
-  constexpr u64 eight_columns_apart = u64{1024 / 16} << 32;
-  const u64 descriptor = swizzle_128 | eight_columns_apart | ((shared_address(b) & 0x3ffffU) / 16 + offset / 16);
-  RJ_WGMMA(16, 8, "{%8, %9, %10, %11}, %12")
-  RJ_WGMMA(32, 16, "{%16, %17, %18, %19}, %20")
-  RJ_WGMMA(64, 32, "{%32, %33, %34, %35}, %36")
-  RJ_WGMMA(128, 64, "{%64, %65, %66, %67}, %68")
-  RJ_WGMMA(256, 128, "{%128, %129, %130, %131}, %132")
+  constexpr u64 eight_lines_apart = u64{1024 / 16} << 32;
+  const u64 descriptor = swizzle_128 | eight_lines_apart | ((shared_address(b) & 0x3ffffU) / 16 + offset / 16);
+  RJ_WGMMA(16, 8, "{%8, %9, %10, %11}, %12, %13, 1, 1, %14")
+  RJ_WGMMA(32, 16, "{%16, %17, %18, %19}, %20, %21, 1, 1, %22")
+  RJ_WGMMA(64, 32, "{%32, %33, %34, %35}, %36, %37, 1, 1, %38")
+  RJ_WGMMA(128, 64, "{%64, %65, %66, %67}, %68, %69, 1, 1, %70")
+  RJ_WGMMA(256, 128, "{%128, %129, %130, %131}, %132, %133, 1, 1, %134")
 }
 
 }  // namespace rudajit::ptx

@@ -19,4 +19,10 @@ RJ_FN void mma(float* sums, const u32 (&a)[4], u32 b0, u32 b1) {
 
 RJ_FN cuda::Words<4> load_matrices(const void* row) { return bits_as<cuda::Words<4>>(sim::rj_sim_load_matrices(row)); }
 
+RJ_FN cuda::Words<4> load_matrices_transposed(const void* row) {
+  return bits_as<cuda::Words<4>>(sim::rj_sim_transpose_matrices(sim::rj_sim_load_matrices(row)));
+}
+
+RJ_FN u32 transpose_matrix(u32 pair) { return sim::rj_sim_transpose_matrices(sim::Words{pair})[0]; }
+
 }  // namespace rudajit::ptx

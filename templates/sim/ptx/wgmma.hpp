@@ -8,6 +8,7 @@
 
 namespace rudajit::ptx {
 
+RJ_FN void proxy_fence() { sim::rj_sim_proxy_fence(); }
 RJ_FN void wgmma_fence() { sim::rj_sim_wgmma_fence(); }
 RJ_FN void wgmma_commit() { sim::rj_sim_wgmma_commit(); }
 
@@ -30,10 +31,11 @@ RJ_FN void grow_registers() {
   sim::rj_sim_set_registers(Registers, true);
 }
 
-template <class Half, int Count>
+template <class Half, bool ByRows = false, bool Adds = true, int Count>
 RJ_FN void wgmma(float (&sums)[Count], const u32 (&a)[4], const u8* b, int offset) {
   static_assert(Count == 8 || Count == 16 || Count == 32 || Count == 64 || Count == 128);
-  sim::rj_sim_wgmma(Half::element, 2 * Count, sums, sim::Words{a[0], a[1], a[2], a[3]}, b + offset);
+  static_assert(!ByRows || Count == 32);
+  sim::rj_sim_wgmma(Half::element, 2 * Count, sums, sim::Words{a[0], a[1], a[2], a[3]}, b + offset, ByRows, Adds);
 }
 
 }  // namespace rudajit::ptx

@@ -291,6 +291,60 @@ TEST_CASE("ptx: wgmma, 64 deep in two groups, for each width") {
   }
 }
 
+TEST_CASE("ptx: wgmma on a matrix that threads have stored by rows, dropping the old sums") {
+  Words in = tabulate(128 * 8, [](int i) { return a_register(bf16, i / 8, i % 4, i / 4 % 2 * 16); });
+  for (int word = 0; word < 32 * 32; ++word) {
+    const int k = word / 32;
+    const int column = (((word / 4 % 8) ^ (k % 8)) * 8) + (word % 4 * 2);
+    in.push_back(bf16.pair(b_at(k, column), b_at(k, column + 1)));
+  }
+  const Snippet snippet{.statements = R"(
+      const u8* matrix = ptx::shared_memory();
+      for (int i = t; i < 1024; i += 128) shared[i] = in[1024 + i];
+      u32 a[2][4];
+      float sums[32];
+      static_for<8>([&](auto i) { a[i / 4][i % 4] = in[8 * t + i]; });
+      static_for<32>([&](auto i) { sums[i] = 1000; });
+      ptx::sync_block();
+      ptx::proxy_fence();
+      ptx::pin(sums);
+      ptx::wgmma_fence();
+      ptx::wgmma<types::bfloat16, true, false>(sums, a[0], matrix, 0);
+      ptx::wgmma<types::bfloat16, true>(sums, a[1], matrix, 2048);
+      ptx::wgmma_commit();
+      ptx::wgmma_wait<0>();
+      ptx::pin(sums);
+      static_for<32>([&](auto i) { out[32 * t + i] = bits_as<u32>(sums[i] + int(i)); });)",
+                        .in = in,
+                        .threads = 128,
+                        .shared_bytes = 4096,
+                        .least_sm = 90,
+                        .arch_specific = true};
+  check_on_cuda(snippet, tabulate(128 * 32, [](int i) { return sum_register(i / 32, i % 32, 32); }));
+}
+
+TEST_CASE("ptx: matrices are transposed as they are loaded, and in registers") {
+  // Row r of matrix m holds 64 m + 8 r + column.
+  const Snippet snippet{.statements = R"(
+      for (int i = 0; i < 4; ++i) shared[4 * t + i] = (8 * t + 2 * i) * 0x10001 + 0x10000;
+      ptx::sync_warp();
+      const auto loaded = ptx::load_matrices_transposed(shared + 4 * t);
+      for (int m = 0; m < 4; ++m) out[32 * m + t] = loaded.word[m];
+      out[128 + t] = ptx::transpose_matrix(shared[128 - 32 + t] + 64 * 0x10001);)",
+                        .shared_bytes = 512,
+                        .least_sm = 80};
+  check_on_cuda(snippet, tabulate(160, [](int i) {
+                  const int low = (i / 32 * 64) + (i % 4 * 16) + (i % 32 / 4);
+                  return low | (low + 8) << 16;
+                }));
+}
+
+TEST_CASE("ptx: powers of two, flushed below the normal floats") {
+  // To 20 bits: the hardware's are approximate.
+  check_on_cuda({.statements = "out[t] = (bits_as<u32>(ptx::exp2_flushed(t * 8 - 142)) + 4) / 8;"},
+                tabulate(32, [](int t) { return t < 2 ? 0 : ((t * 8) - 142 + 127) << 20; }));
+}
+
 TEST_CASE("ptx: one warpgroup hands registers to two others") {
   const Snippet snippet{.statements = R"(
       if (t < 128) {
