@@ -1,0 +1,155 @@
+#include "runtime/ops/delta_rule/launch.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "cuda/delta_rule/layout.hpp"
+#include "host/delta_rule/layout.hpp"
+#include "runtime/device/cpu/cpu_backend.hpp"
+#include "runtime/device/cpu/parallel_for.hpp"
+#include "runtime/ops/host/geometry.hpp"
+
+namespace rudajit::delta_rule {
+namespace {
+
+/// The states of one task stay in any second-level cache.
+constexpr int most_task_state_bytes = 256 * 1024;
+/// Loading q and k and multiplying them costs a task about as much as this many more columns.
+constexpr int shared_work_in_columns = 16;
+/// Fewer updates of a state's elements than this take less time than waking a second thread.
+constexpr i64 least_parallel_updates = 1 << 15;
+
+/// Valid until this thread's next call.
+std::span<const Stop> sorted_stops(std::span<const std::int64_t> lengths, Stops& stops) {
+  thread_local std::vector<Stop> many;
+  stops.count = static_cast<int>(lengths.size());
+  if (stops.count > Stops::few) many.resize(lengths.size());
+  const std::span<Stop> sorted(stops.count > Stops::few ? many.data() : stops.own, lengths.size());
+  for (int slot = 0; slot < stops.count; ++slot) {
+    sorted[slot] = {static_cast<int>(std::min<i64>(lengths[slot], max_tokens)), slot};
+  }
+  std::ranges::sort(sorted, {}, &Stop::tokens);
+  return sorted;
+}
+
+/// The split of each key head's work that ends soonest on these threads. Returns its parts.
+int split_heads(const Problem& problem, const host::DeltaChunksLayout& layout, int threads,
+                host::DeltaChunksArguments& arguments) {
+  const Call& call = arguments.call;
+  const int panels = divide_up(problem.value_size, layout.panel_width());
+  const int most_heads = std::clamp(most_task_state_bytes / (4 * panels * layout.panel()), 1, call.group);
+  // Of packed sequences, one may have nearly all the tokens.
+  const i64 key_heads = (problem.packed ? 1 : problem.sequences) * call.key_heads;
+  i64 least_cost = std::numeric_limits<i64>::max();
+  int best_parts = 1;
+  const auto consider = [&](int heads, int own_panels) {
+    const int parts = divide_up(call.group, heads) * divide_up(panels, own_panels);
+    const i64 cost =
+        divide_up(key_heads * parts, threads) * (heads * own_panels * layout.panel_width() + shared_work_in_columns);
+    if (cost >= least_cost) return;
+    least_cost = cost;
+    best_parts = parts;
+    arguments.heads_per_task = heads;
+    arguments.panels_per_task = own_panels;
+  };
+  for (int heads = most_heads; heads > 1; heads = divide_up(heads, 2)) consider(heads, panels);
+  for (int own_panels = panels; own_panels > 1; own_panels = divide_up(own_panels, 2)) consider(1, own_panels);
+  consider(1, 1);
+  return best_parts;
+}
+
+void launch_on_cpu(Backend& backend, const Problem& problem, const Plan& plan, const Call& call) {
+  const int lanes = host::vector_bytes_of(plan.main_variant().target) / 4;
+  const int threads = backend.capacity().processors;
+  if (plan.chunks) {
+    const host::DeltaChunksLayout layout{problem.key_size, plan.chunk, plan.tile_rows, plan.tile_vectors, lanes};
+    host::DeltaChunksArguments arguments{call, 1, 1};
+    const i64 tasks = problem.sequences * call.key_heads * split_heads(problem, layout, threads, arguments);
+    const int floats = layout.workspace() + arguments.heads_per_task * arguments.panels_per_task * layout.panel();
+    backend.launch({.variant = *plan.chunks, .grid = {static_cast<u32>(tasks), 1, 1}, .shared_bytes = 4 * floats},
+                   &arguments, {});
+  }
+  if (!plan.steps) return;
+  // A worker gets the same heads in every call, in the order of memory, so it finds them in its cache or can prefetch.
+  const i64 tasks = call.sequences_with_padding() * problem.value_heads;
+  const double updates = 1.0 * tasks * problem.tokens * problem.key_size * problem.value_size;
+  const int shares = updates < least_parallel_updates ? 1 : static_cast<int>(std::min<i64>(threads, tasks));
+  const std::size_t stride = round_up(
+      sizeof(float) * host::delta_steps_scratch(problem.key_size, problem.value_size, lanes), worker_scratch_step);
+  const Scratch scratch(backend, stride * shares, {});
+  parallel_for(
+      Shares{shares, static_cast<int>(divide_up(tasks, shares))}, threads,
+      [kernel = host_entry_point(*plan.steps), &call, tasks, stride, base = scratch.data()](i64 task, int worker) {
+        if (task < tasks) kernel(&call, task, base + stride * worker);
+      });
+}
+
+Launch gpu_launch(const Variant& variant, i64 blocks, int threads, int shared_bytes) {
+  return {.variant = variant,
+          .grid = {static_cast<u32>(std::min<i64>(blocks, std::numeric_limits<u32>::max())), 1, 1},
+          .threads = threads,
+          .shared_bytes = shared_bytes,
+          .overlaps = variant.target.sm >= 90};
+}
+
+void carry_stops(Backend& backend, std::span<const Stop> stops, Stop* to, Stream stream) {
+  constexpr std::size_t most = cuda::DeltaStopsArguments::most;
+  for (std::size_t first = 0; first < stops.size(); first += most) {
+    const std::span<const Stop> part = stops.subspan(first, std::min(most, stops.size() - first));
+    cuda::DeltaStopsArguments arguments{.stops = {}, .to = to + first};
+    std::ranges::copy(part, arguments.stops);
+    backend.launch({.variant = stops_variant(backend.target()), .threads = static_cast<int>(part.size())}, &arguments,
+                   stream);
+  }
+}
+
+void launch_on_gpu(Backend& backend, const Problem& problem, const Plan& plan, std::span<const Stop> stops, Call& call,
+                   Stream stream) {
+  const cuda::DeltaLayout layout{problem.key_size, plan.chunk};
+  i64 slots = 0;
+  if (plan.chunks) {
+    slots = problem.packed ? problem.tokens / plan.chunk + problem.sequences
+                           : problem.sequences * divide_up(problem.tokens, plan.chunk);
+  }
+  const std::size_t record_bytes = slots * problem.value_heads * layout.record_bytes();
+  const std::size_t stop_bytes = call.stops.count > Stops::few ? stops.size_bytes() : 0;
+  const Scratch scratch(backend, record_bytes + stop_bytes, stream);
+  if (stop_bytes > 0) {
+    auto* on_device = reinterpret_cast<Stop*>(scratch.data() + record_bytes);
+    carry_stops(backend, stops, on_device, stream);
+    call.stops.others = on_device;
+  }
+
+  if (plan.solve && plan.chunks) {
+    const cuda::DeltaChunksArguments arguments{call, scratch.data(), plan.stages};
+    backend.launch(gpu_launch(*plan.solve, slots * call.key_heads, 2 * layout.span(), layout.solve_shared_bytes()),
+                   &arguments, stream);
+    const i64 blocks = problem.sequences * problem.value_heads * divide_up(problem.value_size, 16 * plan.warps);
+    backend.launch(gpu_launch(*plan.chunks, blocks, 32 * plan.warps + cuda::delta_copying_threads,
+                              layout.chunks_shared_bytes(plan.warps, plan.stages)),
+                   &arguments, stream);
+  }
+  if (plan.steps) {
+    const i64 blocks =
+        call.sequences_with_padding() * problem.value_heads * divide_up(problem.value_size, cuda::delta_steps_columns);
+    backend.launch(gpu_launch(*plan.steps, blocks, cuda::delta_steps_threads,
+                              cuda::delta_steps_shared_bytes(problem.key_size, plan.steps_chunk)),
+                   &call, stream);
+  }
+}
+
+}  // namespace
+
+void launch(Backend& backend, const Problem& problem, const Plan& plan, std::span<const std::int64_t> lengths,
+            Call& call, Stream stream) {
+  call.chunked_from = plan.chunked_from;
+  const std::span<const Stop> stops = sorted_stops(lengths, call.stops);
+  if (backend.target().is_cuda()) {
+    launch_on_gpu(backend, problem, plan, stops, call, stream);
+  } else {
+    call.stops.others = stops.data();
+    launch_on_cpu(backend, problem, plan, call);
+  }
+}
+
+}  // namespace rudajit::delta_rule
