@@ -19,6 +19,10 @@ set(CMAKE_COMPILE_WARNING_AS_ERROR ${RUDAJIT_WERROR})
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-Wall -Wextra)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  # GCC would clear and copy a TensorView with string instructions, which take a quarter of a small call to start.
+  set(warm_call_options -mstringop-strategy=libcall)
+endif()
 
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost REQUIRED CONFIG COMPONENTS context)
@@ -53,7 +57,7 @@ list(FILTER sources EXCLUDE REGEX "/module\\.cpp$")
 add_library(rudajit-objects OBJECT ${sources} embedded_templates.cpp)
 add_dependencies(rudajit-objects rudajit-clang rudajit-linker)
 set_target_properties(rudajit-objects PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-target_compile_options(rudajit-objects PRIVATE -fno-semantic-interposition)
+target_compile_options(rudajit-objects PRIVATE -fno-semantic-interposition -fno-plt ${warm_call_options})
 target_include_directories(rudajit-objects PUBLIC . runtime/include bindings/c/include templates)
 # spdlog's own target would bring the shared fmt, and the binaries are to need the system's C and C++ libraries only.
 target_include_directories(rudajit-objects SYSTEM PRIVATE ${RUDAJIT_XXHASH_INCLUDE} ${RUDAJIT_TOML_INCLUDE}

@@ -1,6 +1,8 @@
 # The commands of docs/development.md. Each installs what it lacks, and builds what it needs.
 BUILD ?= build
 CMAKE_FLAGS ?=
+PREFIX ?= /usr/local
+WHEELS ?= $(BUILD)/wheels
 export RUDAJIT_PEERS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rudajit-peers
 
 # These two reach their commands through the environment, so that any character in them stays text.
@@ -11,7 +13,12 @@ export TEST_PATTERN := $(value TESTS)
 real_model = $(RUDAJIT_PEERS)/models/SmolLM2-135M-Instruct-Q4_K_M.gguf
 run_tests = scripts/run_tests.py $(BUILD)/bin/rudajit-tests $${TEST_PATTERN:+"--test-case=$$TEST_PATTERN"}
 
-.PHONY: all configure run test test-full fuzz bench lint gpu-kit
+for_avx2 = $(findstring cpu:x86-64-v3,$(ARGS))
+python_env = PYTHONPATH="$(abspath $(BUILD))/python" RUDAJIT_TEST_BUILD="$(BUILD)"
+pytest = $(python_env) RUDAJIT_CACHE_DIR="$${RUDAJIT_CACHE_DIR:-$(abspath $(BUILD))/test-cache}" OMP_WAIT_POLICY=passive \
+  .venv/bin/pytest --quiet --numprocesses=auto --maxprocesses=4 $${TEST_PATTERN:+-k "$$TEST_PATTERN"}
+
+.PHONY: all configure python install wheel run test test-cpp test-python test-threads test-full fuzz bench lint gpu-kit
 .NOTPARALLEL:
 
 all: configure
@@ -25,25 +32,61 @@ configure:
 run: all
 	@$(BUILD)/bin/rudajit run $(ARGS) $${MODEL_PATH:+-- "$$MODEL_PATH"}
 
-test: configure
+install: all
+	@cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+python: configure
+	@scripts/setup.sh python
+	@cmake -B $(BUILD) --log-level=WARNING -DRUDAJIT_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python"
+	@cmake --build $(BUILD) --target rudajit-python rudajit-cli
+
+wheel:
+	@scripts/setup.sh python
+	@CMAKE_ARGS="-DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DRUDAJIT_CUDA_ROOT=$(CURDIR)/.cache/cuda $(CMAKE_FLAGS)" \
+	  .venv/bin/pip wheel . --no-deps --no-build-isolation --wheel-dir "$(WHEELS)" -C build-dir="$(BUILD)-wheel"
+
+test: test-cpp test-python
+
+test-cpp: configure
 	@cmake --build $(BUILD) --target rudajit-tests
 	@$(run_tests)
 
-test-full: configure fuzz
-	@cmake --build $(BUILD) --target rudajit-tests
-	@scripts/peers.sh model
-	@RUDAJIT_TEST_FULL=1 RUDAJIT_TEST_MODEL="$(real_model)" $(run_tests)
+test-python: python
+	@scripts/setup.sh test
+	@cmake --build $(BUILD) --target rudajit-stand-in-cuda
+	@$(pytest)
 
-fuzz:
+test-threads:
+	@scripts/test_threads.sh $(BUILD)-tsan
+
+test-full: export RUDAJIT_TEST_FULL = 1
+test-full: export RUDAJIT_TEST_MODEL = $(real_model)
+test-full: configure fuzz test-threads
+	@scripts/peers.sh model
+	@$(MAKE) --no-print-directory test
+
+fuzz: all
 	@scripts/setup.sh fuzz
 	@scripts/fuzz.sh $(BUILD) $(ARGS)
 
 bench: configure
-	@scripts/peers.sh cpu $(if $(findstring cuda,$(ARGS)),cuda)
+	@scripts/peers.sh cpu $(if $(findstring cuda,$(ARGS)),cuda) $(if $(for_avx2),avx2)
 	@cmake --build $(BUILD) --target rudajit-bench
-	@$(BUILD)/bin/rudajit-bench $(ARGS)
+	@$(if $(for_avx2),LD_LIBRARY_PATH="$(RUDAJIT_PEERS)/avx2/bin") \
+	  $(BUILD)/bin/rudajit-bench $(ARGS) $(if $(FIGURE),--json $(BUILD)/bench.json)
+	$(if $(FIGURE),@scripts/setup.sh test && .venv/bin/python tools/bench/figure.py $(FIGURE) $(BUILD)/bench.json)
 
-lint: all
+# bench-NAME runs tools/bench/NAME/, and python-bench-NAME runs tools/bench/python/NAME_bench.py.
+bench-%: configure
+	@scripts/peers.sh cpu $(if $(findstring cuda,$(ARGS)),cuda)
+	@cmake --build $(BUILD) --target rudajit-bench-$*
+	@$(BUILD)/bin/rudajit-bench-$* $(ARGS)
+
+python-bench-%: python
+	@scripts/setup.sh test
+	@$(python_env) .venv/bin/python tools/bench/python/$*_bench.py $(ARGS)
+
+lint: python
 	@scripts/setup.sh lint
 	@scripts/peers.sh source
 	@scripts/lint.sh $(BUILD)

@@ -5,6 +5,8 @@ set_target_properties(rudajit-cli PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
 install(TARGETS rudajit EXPORT rudajit LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(TARGETS rudajit-cli EXPORT rudajit RUNTIME DESTINATION bin)
 install(TARGETS rudajit-clang rudajit-linker LIBRARY DESTINATION lib)
+file(GLOB scripts CONFIGURE_DEPENDS tools/*.sh)
+install(PROGRAMS ${scripts} DESTINATION bin)
 install(DIRECTORY runtime/include/ bindings/c/include/ DESTINATION include)
 
 set_target_properties(rudajit-cli PROPERTIES EXPORT_NAME cli)

@@ -8,12 +8,13 @@ files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 tidy() { xargs -0 -I {} -P "$(nproc)" clang-tidy-22 --quiet "$@"; }
 
 echo "clang-format"
-files '*.cpp' '*.cc' '*.hpp' '*.cuh' | xargs -0 clang-format-22 --dry-run --Werror
+files '*.c' '*.h' '*.cpp' '*.cc' '*.hpp' '*.cuh' | xargs -0 clang-format-22 --dry-run --Werror
 echo "shellcheck, ruff and mypy"
 files '*.sh' .ci/run | xargs -0 shellcheck
 .venv/bin/ruff format --quiet --diff
 .venv/bin/ruff check --quiet
-files '*.py' | xargs -0 .venv/bin/mypy --no-error-summary
+# The built package has the stubs of the compiled module beside the sources.
+files '*.py' ':!tests' ':!bindings/python' | MYPYPATH=$build/python xargs -0 .venv/bin/mypy --no-error-summary "$build/python/rudajit"
 echo "clang-tidy on the templates"
 # Each kernel is checked as its default variant: CUDA ones as the simulator compiles them.
 # Kernels index with 32 bits on purpose, and take the names that CUDA gives its built-ins.
@@ -25,4 +26,6 @@ mkdir -p "$build/lint"
   printf '%s\0' "$build/lint/$device-$kernel.cpp"
 done | tidy --config-file=.clang-tidy --checks="$kernel_checks" {} -- -std=c++20 -Itemplates -target x86_64-linux-gnu -march=icelake-server
 echo "clang-tidy on the rest"
-files '*.cpp' | tidy -p "$build" {}
+files '*.cpp' ':!examples' | tidy -p "$build" {}
+files 'examples/*.cpp' | tidy {} -- -std=c++20 -Iruntime/include
+files '*.c' | tidy {} -- -Iruntime/include -Ibindings/c/include

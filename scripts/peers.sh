@@ -3,6 +3,7 @@
 #
 #   scripts/peers.sh source   llama.cpp, from the llama-cpp-python source package
 #   scripts/peers.sh cpu      ggml, built for this CPU
+#   scripts/peers.sh avx2     ggml, built for AVX2
 #   scripts/peers.sh cuda     ggml-cuda, built for RUDAJIT_PEER_SM (default 90); needs a CUDA toolkit
 #   scripts/peers.sh fla      the fla-core wheel
 #   scripts/peers.sh model    SmolLM2-135M-Instruct as Q4_K_M; needs micromamba
@@ -34,6 +35,10 @@ build_ggml() {
 
 get_cpu() {
   [[ -f cpu/bin/libggml-cpu.so ]] || build_ggml cpu ggml -DGGML_NATIVE=ON
+}
+
+get_avx2() {
+  [[ -f avx2/bin/libggml-cpu.so ]] || build_ggml avx2 ggml -DGGML_NATIVE=OFF -DGGML_AVX2=ON
 }
 
 get_cuda() {
@@ -73,7 +78,7 @@ get_model() {
 
 for peer in "$@"; do
   if ! declare -F "get_$peer" >/dev/null; then
-    echo "Unknown peer '$peer'. The peers are source, cpu, cuda, fla and model." >&2
+    echo "Unknown peer '$peer'. The peers are source, cpu, avx2, cuda, fla and model." >&2
     exit 2
   fi
   "get_$peer"

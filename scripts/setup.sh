@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
 # Installs what is missing on Debian, and says so. It needs no GPU and no CUDA toolkit.
 #
-#   scripts/setup.sh         to build and test
-#   scripts/setup.sh lint    also the formatters and linters
-#   scripts/setup.sh fuzz    also libFuzzer
+#   scripts/setup.sh          to build, and to test the C++
+#   scripts/setup.sh python   also to build the Python package
+#   scripts/setup.sh test     also to test it, with PyTorch and the other references
+#   scripts/setup.sh lint     also the formatters and linters
+#   scripts/setup.sh fuzz     also libFuzzer
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -13,8 +15,16 @@ packages=(
   doctest-dev libboost-context-dev libcli11-dev libfmt-dev libspdlog-dev libtomlplusplus-dev libxxhash-dev
   nlohmann-json3-dev
 )
+to_build=(nanobind==3.1.0 nanobind-backend==1.0.0 scikit-build-core==1.2.1 numpy ml_dtypes)
+to_test=(gguf==0.19.0 matplotlib mpmath numba pytest pytest-xdist scipy torch==2.16.0 transformers==5.27.1)
+wheels=()
 case ${1:-} in
-  lint) packages+=(clang-format-22 clang-tidy-22 git libomp-22-dev shellcheck) ;;
+  python) packages+=(python3-dev) wheels=("${to_build[@]}") ;;
+  test) packages+=(git pkgconf) wheels=("${to_test[@]}") ;;
+  lint)
+    packages+=(clang-format-22 clang-tidy-22 git libomp-22-dev shellcheck)
+    wheels=("${to_test[@]}" ruff==0.17.8 mypy==2.5.0)
+    ;;
   fuzz) packages+=(libclang-rt-22-dev) ;;
 esac
 
@@ -49,7 +59,7 @@ if [[ ! -x .venv/bin/pip ]]; then
   python3 -m venv .venv
 fi
 install_cuda_wheels
-if [[ ${1:-} == lint && ! -x .venv/bin/mypy ]]; then
-  echo "Installing ruff, mypy and NumPy into .venv"
-  .venv/bin/python -m pip install --quiet ruff==0.17.8 mypy==2.5.0 numpy
+if ((${#wheels[@]} > 0)); then
+  echo "Python packages in .venv: ${wheels[*]}"
+  .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile "${wheels[@]}"
 fi

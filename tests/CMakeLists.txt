@@ -11,7 +11,10 @@ add_test(NAME rudajit-tests COMMAND rudajit-tests)
 
 add_library(rudajit-stand-in-cuda MODULE runtime/device/cuda/stand_in/module.cpp)
 target_link_libraries(rudajit-stand-in-cuda PRIVATE rudajit-cuda-headers)
-target_compile_options(rudajit-stand-in-cuda PRIVATE -O0)
+target_compile_options(rudajit-stand-in-cuda PRIVATE -O1)
+# With this folder on LD_LIBRARY_PATH, a process takes it for the system's driver.
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand-in)
+file(CREATE_LINK ../../lib/librudajit-stand-in-cuda.so ${CMAKE_CURRENT_BINARY_DIR}/stand-in/libcuda.so.1 SYMBOLIC)
 add_dependencies(rudajit-tests rudajit-stand-in-cuda)
 
 # Beside the binaries, where the GPU kit has it too.

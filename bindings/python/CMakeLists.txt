@@ -8,6 +8,7 @@ set(package ${PROJECT_BINARY_DIR}/python/rudajit)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 # With nanobind's backend in a package of its own, one module on the stable ABI serves every Python from 3.10 on.
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS BACKEND_MODULE nanobind_backend ${sources})
+target_compile_options(_core PRIVATE -fno-plt ${warm_call_options})
 target_link_libraries(_core PRIVATE rudajit)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
 

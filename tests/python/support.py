@@ -13,6 +13,7 @@ import numpy as np
 import rudajit as rj
 
 FULL = os.environ.get("RUDAJIT_TEST_FULL") == "1"
+BUILD = Path(os.environ.get("RUDAJIT_TEST_BUILD", "build")).resolve()
 DATA = Path(__file__).resolve().parent.parent / "data"
 
 

@@ -52,11 +52,7 @@ class DlpackFramework : public Framework {
   }
 
   Array make(DType dtype, std::span<const std::int64_t> shape, Device device, Ordering& ordering) const override {
-    const TensorView checked(nullptr, dtype, shape);
-    std::size_t bytes = size_of(dtype);
-    for (const std::int64_t size : shape) {
-      if (__builtin_mul_overflow(bytes, size, &bytes)) throw std::bad_alloc();
-    }
+    const std::size_t bytes = bytes_in(dtype, shape);
     const rudajit_place place = place_of(device);
     auto buffer = std::make_unique<Buffer>(device_at(place).allocate(std::max<std::size_t>(bytes, 1)));
     const rudajit_tensor tensor = contiguous(buffer->get(), dtype, shape, device);
@@ -187,8 +183,8 @@ class TorchFramework final : public ExchangeFramework {
                           " requires a gradient, which this call would drop. Use rudajit.torch, or detach it");
     }
     Array taken = ExchangeFramework::take(name, array, access, ordering);
-    const bool lazy =
-        array.attr(is_neg_)().is(Py_True) || (is_complex(taken.view.dtype) && array.attr("is_conj")().is(Py_True));
+    const bool lazy = (may_be_imaginary_part(taken.view) && array.attr("is_neg")().is(Py_True)) ||
+                      (is_complex(taken.view.dtype) && array.attr("is_conj")().is(Py_True));
     if (lazy && access == Access::write) refuse_read_only(name);
     if (lazy)
       taken = ExchangeFramework::take(name, array.attr("resolve_conj")().attr("resolve_neg")(), access, ordering);
@@ -196,9 +192,16 @@ class TorchFramework final : public ExchangeFramework {
   }
 
  private:
+  /// Asking costs a fifth of a small call, and only the imaginary part of a conjugate view is negated lazily.
+  static bool may_be_imaginary_part(const TensorView& view) {
+    for (int axis = 0; axis < view.rank; ++axis) {
+      if (view.shape[axis] > 1 && view.strides[axis] % 2 != 0) return false;
+    }
+    return view.dtype <= DType::float64;
+  }
+
   nb::object torch_ = nb::module_::import_("torch");
   nb::object requires_grad_ = nb::steal(PyUnicode_InternFromString("requires_grad"));
-  nb::object is_neg_ = nb::steal(PyUnicode_InternFromString("is_neg"));
 };
 
 const Framework& dlpack_framework() {
@@ -253,6 +256,14 @@ bool is_instance(nb::handle array, const char* package, const char* type) {
 
 void refuse_read_only(const char* name) {
   throw ArgumentError(std::string(name) + " is read-only; the call writes to it");
+}
+
+std::size_t bytes_in(DType dtype, std::span<const std::int64_t> shape) {
+  std::int64_t bytes = size_of(dtype);
+  for (const std::int64_t size : shape) {
+    if (__builtin_mul_overflow(bytes, size, &bytes)) throw std::bad_alloc();
+  }
+  return bytes;
 }
 
 nb::tuple tuple_of(std::span<const std::int64_t> sizes) {

@@ -51,6 +51,7 @@ bool is_numpy(nb::handle array);
 bool is_instance(nb::handle array, const char* package, const char* type);
 
 [[noreturn]] void refuse_read_only(const char* name);
+std::size_t bytes_in(DType dtype, std::span<const std::int64_t> shape);
 nb::tuple tuple_of(std::span<const std::int64_t> sizes);
 
 }  // namespace rudajit::python

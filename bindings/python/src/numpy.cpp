@@ -9,6 +9,10 @@
 namespace rudajit::python {
 namespace {
 
+// NumPy's own large arrays start 16 bytes into a cache line, so that every wide store would touch two.
+constexpr std::size_t line_bytes = 64;
+constexpr std::size_t least_aligned_bytes = 1 << 18;
+
 /// Imported with the module. Its references are never dropped, as the interpreter may be gone by then.
 struct Numpy {
   nb::handle module = nb::module_::import_("numpy").release();
@@ -86,7 +90,14 @@ class NumpyFramework final : public Framework {
   }
 
   Array make(DType dtype, std::span<const std::int64_t> shape, Device /*device*/, Ordering& ordering) const override {
-    return take("out", numpy->empty(tuple_of(shape), numpy_type(dtype)), Access::write, ordering);
+    const std::size_t bytes = bytes_in(dtype, shape);
+    if (bytes < least_aligned_bytes)
+      return take("out", numpy->empty(tuple_of(shape), numpy_type(dtype)), Access::write, ordering);
+    const Array memory =
+        take("out", numpy->empty(bytes + line_bytes, numpy_type(DType::uint8)), Access::write, ordering);
+    const std::size_t offset = -reinterpret_cast<std::uintptr_t>(memory.view.data) % line_bytes;
+    return take("out", numpy->ndarray(tuple_of(shape), numpy_type(dtype), memory.object, offset), Access::write,
+                ordering);
   }
 
  private:

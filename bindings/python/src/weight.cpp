@@ -1,6 +1,8 @@
 // Weight, and the GGUF files that weights come from.
 #include <nanobind/stl/filesystem.h>
 
+#include <algorithm>
+
 #include "call.hpp"
 #include "rudajit/dlpack.hpp"
 #include "rudajit/error.hpp"
@@ -15,7 +17,7 @@ std::span<std::byte> bytes_of(const std::string& name, const TensorView& view) {
   if (view.dtype != DType::uint8) {
     throw TypeError(name + " is " + std::string(name_of(view.dtype)) + "; it must be uint8, as in the file");
   }
-  std::int64_t count = 1;
+  std::int64_t count = std::ranges::count(shape_of(view), 0) == 0 ? 1 : 0;
   for (int axis = view.rank - 1; axis >= 0 && count != 0; count *= view.shape[axis--]) {
     if (view.shape[axis] > 1 && view.strides[axis] != count) throw ArgumentError(name + " must be contiguous");
   }

@@ -1,6 +1,7 @@
 #include "runtime/device/cuda/scratch_pool.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "common/base.hpp"
@@ -17,26 +18,42 @@ std::size_t generous(std::size_t bytes) {
 
 }  // namespace
 
+ScratchPool::~ScratchPool() {
+  for (const auto& slot : slots_) {
+    slot->state = State::gone;
+    slot->memory.reset();
+  }
+}
+
+std::span<std::shared_ptr<ScratchPool::Slot>> ScratchPool::recent() {
+  thread_local std::array<std::shared_ptr<Slot>, 8> slots;
+  return slots;
+}
+
 void* ScratchPool::take(std::size_t bytes, CUstream stream) {
   const Capture capture = capture_on(*context_.driver, stream);
   const Owner owner = owner_of(stream, capture);
   if (void* memory = reuse(owner, bytes)) return memory;
 
   if (!capture.active) make_room(owner);
-  Slot slot = take_abandoned(bytes);
-  if (!slot.memory) slot = {.memory = context_.allocate(generous(bytes)), .bytes = generous(bytes)};
-  slot.owner = owner;
-  if (capture.active) slot.abandoned = tie_to(capture.graph);
+  auto [memory, size] = take_abandoned(bytes);
+  if (!memory) {
+    size = generous(bytes);
+    memory = context_.allocate(size);
+  }
+  const std::shared_ptr<Slot> slot(
+      new Slot{this, owner, memory.get(), size, capture.active ? tie_to(capture.graph) : nullptr, memory});
   const std::scoped_lock lock(mutex_);
-  slot.last_use = ++uses_;
-  return slots_.emplace_back(std::move(slot)).memory.get();
+  return remember(slots_.emplace_back(slot));
 }
 
 void ScratchPool::give_back(void* memory) noexcept {
+  const auto release = [&](const std::shared_ptr<Slot>& slot) {
+    return slot && slot->pool == this && slot->address == memory && slot->change(State::taken, State::idle);
+  };
+  if (std::ranges::any_of(recent(), release)) return;
   const std::scoped_lock lock(mutex_);
-  for (Slot& slot : slots_) {
-    if (slot.memory.get() == memory) slot.taken = false;
-  }
+  std::ranges::any_of(slots_, release);
 }
 
 // Freeing waits for the GPU, so it happens after the lock is let go.
@@ -44,10 +61,10 @@ template <class Predicate>
 void ScratchPool::free_idle(const Predicate& unwanted) {
   std::vector<Buffer> freed;
   const std::scoped_lock lock(mutex_);
-  for (Slot& slot : slots_) {
-    if (!slot.taken && unwanted(slot)) freed.push_back(std::move(slot.memory));
+  for (const auto& slot : slots_) {
+    if (unwanted(*slot) && slot->change(State::idle, State::gone)) freed.push_back(std::move(slot->memory));
   }
-  std::erase_if(slots_, [](const Slot& slot) { return !slot.memory; });
+  std::erase_if(slots_, [](const auto& slot) { return !slot->memory; });
 }
 
 void ScratchPool::free_abandoned() {
@@ -68,33 +85,49 @@ ScratchPool::Owner ScratchPool::owner_of(CUstream stream, const Capture& capture
 }
 
 // Two host threads may be in calls on one stream at once, with their launches interleaved. Each has its own slot.
+bool ScratchPool::claim(Slot& slot, const Owner& owner, std::size_t bytes) const {
+  return slot.pool == this && slot.owner == owner && slot.bytes >= bytes && slot.change(State::idle, State::taken);
+}
+
+void* ScratchPool::remember(const std::shared_ptr<Slot>& slot) {
+  std::shift_right(recent().begin(), recent().end(), 1);
+  recent().front() = slot;
+  slot->last_use = ++clock_;
+  ++clock_;
+  return slot->address;
+}
+
 void* ScratchPool::reuse(const Owner& owner, std::size_t bytes) {
+  for (const auto& slot : recent()) {
+    if (!slot || !claim(*slot, owner, bytes)) continue;
+    slot->last_use.store(clock_.load(std::memory_order_relaxed), std::memory_order_relaxed);
+    return slot->address;
+  }
   const std::scoped_lock lock(mutex_);
-  for (Slot& slot : slots_) {
-    if (slot.owner != owner || slot.taken || slot.bytes < bytes) continue;
-    slot.taken = true;
-    slot.last_use = ++uses_;
-    return slot.memory.get();
+  for (const auto& slot : slots_) {
+    if (claim(*slot, owner, bytes)) return remember(slot);
   }
   return nullptr;
 }
 
 // Freeing waits for the GPU, which a capture had better not do, so a new graph takes over what an old one left.
-ScratchPool::Slot ScratchPool::take_abandoned(std::size_t bytes) {
+std::pair<Buffer, std::size_t> ScratchPool::take_abandoned(std::size_t bytes) {
   const std::scoped_lock lock(mutex_);
-  const auto left = std::ranges::find_if(
-      slots_, [&](const Slot& slot) { return !slot.taken && slot.is_abandoned() && slot.bytes >= bytes; });
+  const auto left = std::ranges::find_if(slots_, [&](const auto& slot) {
+    return slot->is_abandoned() && slot->bytes >= bytes && slot->change(State::idle, State::gone);
+  });
   if (left == slots_.end()) return {};
-  Slot slot{.memory = std::move(left->memory), .bytes = left->bytes};
+  std::pair taken{std::move((*left)->memory), (*left)->bytes};
   slots_.erase(left);
-  return slot;
+  return taken;
 }
 
 void ScratchPool::make_room(const Owner& owner) {
   free_idle([&](const Slot& slot) { return slot.owner == owner; });
   free_idle([&](const Slot& slot) {
+    const auto age = [](const Slot& each) { return std::pair(each.last_use.load(), &each); };
     const auto newer = std::ranges::count_if(
-        slots_, [&](const Slot& other) { return !other.owner.captured && other.last_use > slot.last_use; });
+        slots_, [&](const auto& other) { return !other->owner.captured && age(*other) > age(slot); });
     return !slot.owner.captured && std::cmp_greater_equal(newer + 1, max_eager_buffers);
   });
 }

@@ -1,6 +1,7 @@
 // The whole C++ API.
 #pragma once
 
+#include "rudajit/cache.hpp"
 #include "rudajit/device.hpp"
 #include "rudajit/dlpack.hpp"
 #include "rudajit/doctor.hpp"

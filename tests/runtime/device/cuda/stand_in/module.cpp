@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <memory>
@@ -39,7 +40,6 @@ struct CUstream_st {
 namespace rudajit::test {
 namespace {
 
-constexpr int static_shared = 1024;
 constexpr int most_shared = 227 * 1024;
 
 std::mutex mutex;
@@ -61,7 +61,7 @@ thread_local CUstream_st per_thread_stream{.id = ++last_id};
 
 CUstream_st& resolve(CUstream stream) {
   if (stream == CU_STREAM_PER_THREAD) return per_thread_stream;
-  return stream == nullptr ? legacy_stream : *stream;
+  return stream == nullptr || stream == CU_STREAM_LEGACY ? legacy_stream : *stream;
 }
 
 CUresult spoil_capture() {
@@ -99,6 +99,7 @@ CUresult device_attribute(int* value, CUdevice_attribute which, CUdevice device)
 CUresult launch(const CUlaunchConfig* config, CUfunction function, void** parameters, void** /*extra*/) {
   if (static_cast<int>(config->sharedMemBytes) > function->max_dynamic_shared) return CUDA_ERROR_INVALID_VALUE;
   if (config->gridDimX == 0) return CUDA_ERROR_INVALID_VALUE;
+  if (!state.records) return CUDA_SUCCESS;
   state.launches.push_back({.kernel = function->name,
                             .config = *config,
                             .attributes = {config->attrs, config->attrs + config->numAttrs},
@@ -154,6 +155,7 @@ void define(CUresult (* /*signature*/)(Arguments...), const char* name, int firs
   static const std::string own_name = name;
   static const Needs own_needs = needs;
   CUresult (*const function)(Arguments...) = [](Arguments... arguments) {
+    if (!state.records) return Body{}(arguments...);
     const std::scoped_lock lock(mutex);
     ++state.calls[own_name];
     if (state.failures.contains(own_name)) return state.failures[own_name];
@@ -244,10 +246,11 @@ void define_kernels() {
     return answer(function, &functions.emplace_back(CUfunc_st{.name = *reinterpret_cast<std::string*>(kernel)}));
   });
   DEFINE(cuFuncGetAttribute, 2020, current, a_context, [](int* value, CUfunction_attribute which, CUfunction) {
-    return answer(value, which == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES ? static_shared : 64);
+    return answer(value, which == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES ? state.static_shared : state.most_threads);
   });
   DEFINE(cuFuncSetAttribute, 9000, current, a_context, [](CUfunction function, CUfunction_attribute which, int value) {
-    const bool valid = which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && value + static_shared <= most_shared;
+    const bool valid =
+        which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && value + state.static_shared <= most_shared;
     return valid ? answer(&function->max_dynamic_shared, value) : CUDA_ERROR_INVALID_VALUE;
   });
   DEFINE(cuLaunchKernelEx, 11060, current, a_context, [](auto... all) { return launch(all...); });
@@ -307,7 +310,18 @@ CUresult find_symbol(const char* name, void** address, int version, cuuint64_t f
 
 rudajit::test::StandIn* stand_in_reset() { return rudajit::test::reset(); }
 
+CUstream stand_in_new_stream() { return new CUstream_st{.id = ++rudajit::test::last_id}; }
+CUstream stand_in_last_stream() { return rudajit::test::state.launches.back().config.hStream; }
+int stand_in_calls(const char* function) { return rudajit::test::state.calls[function]; }
+
 CUresult cuDriverGetVersion(int* driverVersion) {
+  // No test has set it up, so it stands for the system's driver, and gets real kernels.
+  if (rudajit::test::symbols.empty()) {
+    rudajit::test::StandIn& state = *stand_in_reset();
+    state.most_threads = 1024;
+    state.static_shared = 0;
+    state.records = std::getenv("STAND_IN_RECORDS") != nullptr;
+  }
   return rudajit::test::answer(driverVersion, rudajit::test::state.version);
 }
 

@@ -21,6 +21,9 @@ struct StandIn {
 
   int version = 13000;
   std::vector<int> sms{90, 80};
+  int most_threads = 64;                     ///< of every kernel
+  int static_shared = 1024;                  ///< of every kernel
+  bool records = true;                       ///< without it, a warm call into the driver costs next to nothing
   std::string lacking;                       ///< a function that cuGetProcAddress does not find
   std::map<std::string, CUresult> failures;  ///< by function
 
@@ -35,3 +38,7 @@ struct StandIn {
 
 /// Forgets everything, and returns the new state.
 extern "C" rudajit::test::StandIn* stand_in_reset();
+/// For tests in Python, which cannot read the struct.
+extern "C" CUstream stand_in_new_stream();
+extern "C" CUstream stand_in_last_stream();
+extern "C" int stand_in_calls(const char* function);
