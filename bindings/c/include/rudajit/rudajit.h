@@ -1,7 +1,9 @@
 // The whole C API.
 #pragma once
 
+#include "rudajit/c/arrays.h"
 #include "rudajit/c/base.h"
+#include "rudajit/c/delta_rule.h"
 #include "rudajit/c/model.h"
 #include "rudajit/c/operations.h"
 #include "rudajit/c/weight.h"
