@@ -1,6 +1,10 @@
 #include "runtime/best_target.hpp"
 
+#include <algorithm>
+#include <array>
+#include <bitset>
 #include <mutex>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 
@@ -16,68 +20,71 @@
 namespace rudajit {
 namespace {
 
-/// How well the caches serve on one level. More is better, and the level itself decides between equals.
-struct Cover {
-  int uses = 0;  ///< 0: none of it is cached
-  bool shipped = false;
+constexpr std::array dtypes{DType::float32, DType::float16, DType::bfloat16};
+constexpr std::array precisions{Precision::exact, Precision::fast};
+
+/// A use is served where all of its variants are cached, and those of use 0.
+struct Needs {
+  std::size_t uses;
+  std::function<std::vector<Variant>(const Target&, std::size_t use)> variants;
 };
 
-/// A level that was asked for by name stays, and so does a GPU.
-bool is_native(const Target& target) { return target == Target::native_cpu(); }
+using Uses = std::bitset<1 + (dtypes.size() * precisions.size())>;
 
-/// Lower levels in the writable cache are as likely to be left from an experiment, so there a compile comes first.
-Target best_target(const Target& own, const std::function<Cover(const Target&)>& cover_on) {
-  Target best = own;
-  Cover most = cover_on(own);
-  for (int level = static_cast<int>(own.cpu) - 1; level >= 0 && cpu_runs(static_cast<CpuLevel>(level)); --level) {
-    const Target lower{.cpu = static_cast<CpuLevel>(level)};
-    const Cover cover = cover_on(lower);
-    if (cover.uses <= most.uses || (!cover.shipped && obstacle_to_compiling(own).empty())) continue;
-    best = lower;
-    most = cover;
-  }
-  if (best != own) log_info("the cache has no kernels for " + own.name() + ", so those for " + best.name() + " serve");
-  return best;
+/// A model's tensors ask for the same few variants over and over.
+Presence remembered_presence(const Variant& variant) {
+  struct Memory {
+    std::mutex mutex;
+    std::pair<std::shared_ptr<cache::DiskCache>, std::uint64_t> cache_and_compiles;
+    std::unordered_map<Variant, Presence, VariantHash> presences;
+  };
+  static auto& memory = *new Memory;
+  const std::pair now{current_disk_cache(), stats().compiled};
+  const std::scoped_lock lock(memory.mutex);
+  if (std::exchange(memory.cache_and_compiles, now) != now) memory.presences.clear();
+  const auto known = memory.presences.find(variant);
+  return known != memory.presences.end() ? known->second : memory.presences[variant] = presence_of(variant);
 }
 
-/// A model's tensors need the same few variants over and over.
-class Presences {
- public:
-  Presence of(const Variant& variant) {
-    const auto disk = current_disk_cache();
-    const std::scoped_lock lock(mutex_);
-    if (std::exchange(disk_, disk) != disk) known_.clear();
-    if (const auto found = known_.find(variant); found != known_.end()) return found->second;
-    return known_[variant] = presence_of(variant);
+Uses served(const Needs& needs, const Target& target, const std::function<bool(const Variant&)>& is_there) {
+  Uses uses;
+  for (std::size_t use = 0; use < needs.uses && (use == 0 || uses[0]); ++use) {
+    uses[use] = std::ranges::all_of(needs.variants(target, use), is_there);
   }
+  return uses;
+}
 
- private:
-  std::mutex mutex_;
-  std::shared_ptr<cache::DiskCache> disk_;
-  std::unordered_map<Variant, Presence, VariantHash> known_;
-};
-
-/// One use is packing, and each activation type and precision whose every variant is there is another.
-Cover cover_of(const WeightType& weight, const Target& target) {
-  static auto& presences = *new Presences;
-  Cover cover{.shipped = true};
-  const auto count = [&](std::span<const DType> dtypes, std::span<const Precision> precisions) {
-    bool shipped = true;
-    for (const Variant& variant : variants_for(weight, target, dtypes, precisions)) {
-      const Presence presence = presences.of(variant);
-      if (presence == Presence::nowhere) return false;
-      shipped = shipped && presence == Presence::read_only;
-      if (dtypes.empty()) break;  // the first packs
-    }
-    ++cover.uses;
-    cover.shipped = cover.shipped && shipped;
-    return true;
-  };
-  if (!count({}, {})) return {};
-  for (const DType dtype : {DType::float32, DType::float16, DType::bfloat16}) {
-    for (const Precision precision : {Precision::exact, Precision::fast}) count({&dtype, 1}, {&precision, 1});
+/// What a level serves once it is warmed for those uses. Some levels have one kernel for several.
+Uses implied(const Needs& needs, const Target& target, Uses warmed) {
+  VariantSet built;
+  for (std::size_t use = 0; use < needs.uses; ++use) {
+    if (warmed[use]) built.add(needs.variants(target, use));
   }
-  return cover;
+  return served(needs, target, [&](const Variant& variant) { return std::ranges::count(built.list(), variant) != 0; });
+}
+
+/// A lower level takes the place of a higher one only if it was warmed for more. In the writable cache it is as
+/// likely to be left from an experiment, so there a compile comes first.
+Target best_target(const Target& own, const Needs& needs) {
+  // A level that was asked for by name stays, and so does a GPU.
+  if (own != Target::native_cpu()) return own;
+  const ForkGuard guard;
+  const auto cached = [](const Variant& variant) { return remembered_presence(variant) != Presence::nowhere; };
+  const auto shipped = [](const Variant& variant) { return remembered_presence(variant) == Presence::read_only; };
+  Target best = own;
+  std::optional<Uses> best_uses;  // most often no lower level is cached, and then the CPU's own is not looked for
+  for (int level = static_cast<int>(own.cpu) - 1; level >= 0 && cpu_runs(static_cast<CpuLevel>(level)); --level) {
+    const Target lower{.cpu = static_cast<CpuLevel>(level)};
+    const Uses uses = served(needs, lower, cached);
+    if (uses.none()) continue;
+    if (!best_uses) best_uses = served(needs, own, cached);
+    if (uses.count() <= best_uses->count() || (uses & ~implied(needs, lower, *best_uses)).none()) continue;
+    if (served(needs, lower, shipped) != uses && obstacle_to_compiling(own).empty()) continue;
+    best = lower;
+    best_uses = uses;
+  }
+  if (best != own) log_info("the cache lacks kernels for " + own.name() + ", so those for " + best.name() + " serve");
+  return best;
 }
 
 }  // namespace
@@ -85,20 +92,23 @@ Cover cover_of(const WeightType& weight, const Target& target) {
 CpuLevel best_level(const Variant& variant, const std::function<Variant(const Target&)>& on) {
   static auto& levels = *new VariantTable<CpuLevel, false>;
   return levels.find_or_load(variant, [&] {
-    if (!is_native(variant.target) || presence_of(variant) != Presence::nowhere) return variant.target.cpu;
-    const auto cover_on = [&](const Target& target) {
-      const Presence presence = presence_of(on(target));
-      return Cover{.uses = presence == Presence::nowhere ? 0 : 1, .shipped = presence == Presence::read_only};
-    };
-    return best_target(variant.target, cover_on).cpu;
+    return best_target(variant.target, {1, [&](const Target& target, std::size_t) { return std::vector{on(target)}; }})
+        .cpu;
   });
 }
 
+// Use 0 is packing, and each of the others an activation type and a precision.
 Device best_device(const Device& device, const WeightType& weight) {
+  const auto variants = [&](const Target& target, std::size_t use) {
+    if (use > 0) {
+      return variants_for(weight, target, std::span(dtypes).subspan((use - 1) / precisions.size(), 1),
+                          std::span(precisions).subspan((use - 1) % precisions.size(), 1));
+    }
+    const std::vector<Variant> pack_first = variants_for(weight, target, {}, {});
+    return pack_first.empty() ? pack_first : std::vector{pack_first.front()};
+  };
   const Target& own = device.backend().target();
-  if (!is_native(own)) return device;
-  const ForkGuard guard;
-  const Target best = best_target(own, [&](const Target& target) { return cover_of(weight, target); });
+  const Target best = best_target(own, {Uses().size(), variants});
   return best == own ? device : Device::open("cpu:" + best.name());
 }
 

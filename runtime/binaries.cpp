@@ -77,7 +77,7 @@ std::string shell_word(const std::string& text) {
   Target device_target = variant.target;
   device_target.arch_specific = false;
   throw Error(fmt::format(
-      "{}, and no cache holds {}.\nBuild it with: rudajit warm --kernel {}{} --target {}\nFor all that a model needs: "
+      "{}.\nNo cache holds {}.\nBuild it with: rudajit warm --kernel {}{} --target {}\nFor all that a model needs: "
       "rudajit warm MODEL.gguf --target {}. RUDAJIT_RECORD lists all that a program needs.",
       why, variant.describe(), variant.kernel->name, settings, variant.target.name(), device_target.name()));
 }
@@ -165,7 +165,7 @@ Binary obtain_binary(const Variant& variant, int max_cuda) {
 }
 
 std::string obstacle_to_compiling(const Target& target, int max_cuda) {
-  if (!may_compile()) return "RUDAJIT_COMPILE=never";
+  if (!may_compile()) return "RUDAJIT_COMPILE=never forbids compiling";
   try {
     compiler_for(target, max_cuda);
     return "";

@@ -56,6 +56,6 @@ for reader in "${readers[@]}"; do
     ccache "${compile[@]}" -c "$source" -o "${others[0]}"
   done
   "${compile[@]}" "${others[@]}" -o "$folder/fuzzer"
-  RUDAJIT_CACHE_DIR=$folder/cache "$folder/fuzzer" -max_total_time=60 -verbosity=0 -print_final_stats=1 \
+  RUDAJIT_CACHE_DIR=$folder/cache "$folder/fuzzer" -max_total_time=60 -verbosity=0 -print_funcs=0 -print_final_stats=1 \
     -artifact_prefix="$folder/" "$@" "$folder/corpus"
 done

@@ -3,13 +3,13 @@
 
 #include <doctest/doctest.h>
 
-#include <cstdlib>
 #include <filesystem>
 
 #include "rudajit/kernels.hpp"
 #include "runtime/cache_settings.hpp"
 #include "support/devices.hpp"
 #include "support/kernels.hpp"
+#include "support/programs.hpp"
 #include "support/system.hpp"
 
 namespace rudajit::test {
@@ -32,15 +32,6 @@ constexpr bool sanitized = true;
 #else
 constexpr bool sanitized = false;
 #endif
-
-bool succeeds(const std::string& command) {
-  return std::system(command.c_str()) == 0;  // NOLINT(bugprone-command-processor)
-}
-
-/// Runs a case that is skipped otherwise, in a new process.
-bool passes_alone(const std::string& program, const std::string& test_case, const std::string& prefix) {
-  return succeeds(prefix + " '" + program + "' --no-skip --minimal --test-case='" + test_case + "'");
-}
 
 }  // namespace
 
@@ -70,6 +61,23 @@ TEST_CASE("a cubin of an older CUDA is a hit, and one of a newer CUDA than the d
   CHECK_FALSE(find_binary(ramp_variant(sm_90, 13), 12));
 }
 
+TEST_CASE("a GPU takes its own cubin, or else that of its older kin, and no other") {
+  const FreshCache cache;
+  const ScopedVariable never("RUDAJIT_COMPILE", "never");
+  const auto served = [](const char* target) {
+    std::string compiler = "none";
+    error_of([&] { compiler = obtain_binary(ramp_variant(Target::named(target), 1)).compiler; });
+    return compiler;
+  };
+  for (const char* target : {"sm_80", "sm_86", "sm_100a", "sm_121"}) {
+    plant(ramp_variant(Target::named(target), 1), newest_cuda, target);
+  }
+  CHECK(served("sm_89") == "sm_86");
+  for (const char* target : {"sm_75", "sm_87", "sm_90", "sm_103", "sm_103a", "sm_120"}) CHECK(served(target) == "none");
+  plant(ramp_variant(Target::named("sm_89"), 1), newest_cuda, "sm_89");
+  CHECK(served("sm_89") == "sm_89");
+}
+
 TEST_CASE("a rebuild replaces what another compiler version built, and only that") {
   const FreshCache cache;
   const Variant variant = ramp_variant(sm_90, 1);
@@ -86,6 +94,7 @@ TEST_CASE("RUDAJIT_COMPILE=never makes a miss an error that names the variant an
   CHECK(obtain_binary(ramp_variant(sm_90, 1)).origin == Origin::found);
   const std::string error = error_of([] { obtain_binary(ramp_variant(sm_90, 2)); });
   CHECK(error == Holds{"ramp slope=2"});
+  CHECK(error == Holds{"rudajit warm --kernel ramp --set slope=2 --target sm_90\n"});
   CHECK(error == Holds{"rudajit warm MODEL.gguf --target sm_90"});
   const ScopedVariable misspelt("RUDAJIT_COMPILE", "no");
   CHECK(error_of([] { obtain_binary(ramp_variant(sm_90, 2)); }) == Holds{"RUDAJIT_COMPILE is \"no\""});
@@ -113,12 +122,8 @@ TEST_SUITE("host compiler") {
 
   TEST_CASE("a moved program runs from a moved cache with no compiler") {
     const FreshCache cache;
-    const TemporaryFolder moved;
-    const std::string program = moved.path() + "/bin/program";
-    fs::create_directory(moved.path() + "/bin");
-    fs::create_directory(moved.path() + "/lib");
-    fs::copy(fs::canonical("/proc/self/exe"), program);
-    fs::copy(build_folder() + "/lib/librudajit-linker.so", moved.path() + "/lib");
+    const MovedProgram moved;
+    const std::string program = moved.program();
     obtain_binary(ramp_variant(Target::native_cpu(), 1));
     fs::rename(cache.folder.path(), moved.path() + "/cache");
     CHECK(passes_alone(program, "alone: run a kernel", "RUDAJIT_CACHE_PATH=" + moved.path() + "/cache"));

@@ -14,6 +14,10 @@ namespace rudajit::test {
 
 CliResult rudajit_cli(std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), build_folder() + "/bin/rudajit");
+  return run_program(std::move(arguments));
+}
+
+CliResult run_program(std::vector<std::string> arguments, const std::function<void(int)>& meanwhile) {
   std::vector<char*> argv(arguments.size() + 1);
   std::ranges::transform(arguments, argv.begin(), [](std::string& argument) { return argument.data(); });
 
@@ -29,6 +33,7 @@ CliResult rudajit_cli(std::vector<std::string> arguments) {
   posix_spawn_file_actions_destroy(&actions);
   if (failure != 0) throw std::runtime_error("cannot start " + arguments[0]);
 
+  if (meanwhile) meanwhile(child);
   int status = 0;
   waitpid(child, &status, 0);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read_text(out), read_text(err)};

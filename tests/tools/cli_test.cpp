@@ -50,7 +50,7 @@ struct SmallModel {
 };
 
 TEST_CASE("every command has help") {
-  for (const char* command : {"run", "warm", "tune", "emit", "kernels", "doctor", "sample"}) {
+  for (const char* command : {"run", "warm", "tune", "emit", "kernels", "doctor", "cache", "sample"}) {
     CHECK(rudajit_cli({"--help"}).out == Holds{command});
     const CliResult help = rudajit_cli({command, "--help"});
     CHECK(help.status == 0);

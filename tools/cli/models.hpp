@@ -18,7 +18,7 @@ GgufModel open_model(const std::string& path, Device device);
 /// Whether it has two or more dimensions, and holds values.
 bool is_matrix(const GgufTensor& tensor);
 
-/// [N, K] for a tensor of two or more dimensions. A stack of experts is one matrix of all their rows.
+/// [N, K] for all the rows of a tensor as one matrix.
 std::vector<std::int64_t> matrix_shape(const GgufTensor& tensor);
 
 /// Says on stderr that a tensor of unknown type is left out.

@@ -55,8 +55,8 @@ void add_model(const std::string& path, WarmInputs& inputs) {
   for (const GgufTensor& tensor : inputs.models.emplace_back(open_model(path, Device::open("cpu"))).tensors()) {
     if (!tensor.format) {
       report_unknown_type(tensor);
-    } else if (tensor.shape.size() > 2) {
-      // `run` takes a stack of experts as one matrix.
+    } else if (tensor.shape.size() > 3) {
+      // `run` takes all its rows as one matrix.
       inputs.weights.push_back({*tensor.format, matrix_shape(tensor), tensor.big_endian});
     }
   }
