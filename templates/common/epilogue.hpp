@@ -33,9 +33,19 @@ struct none {
 };
 
 #ifdef __CUDACC_RTC__
-RJ_FN float exp(float x) { return __expf(x); }
+// One instruction each: without subnormals they need no rescaling around them.
+RJ_FN float exp(float x) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x * 1.44269504F));
+  return result;
+}
+
 /// For a divisor of 1 or more.
-RJ_FN float quotient(float x, float divisor) { return __fdividef(x, divisor); }
+RJ_FN float quotient(float x, float divisor) {
+  float inverse;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(divisor));
+  return x * inverse;
+}
 #else
 /// x is n ln 2 + r, and e^r a Taylor series. 2^n comes in two factors, so that it may overflow or be subnormal.
 RJ_FN float exp(float x) {

@@ -16,12 +16,13 @@ struct PackedMatrix {
   [[nodiscard]] RJ_FN constexpr int steps() const { return divide_up(width, step_columns); }
 };
 
-/// Whether the stack has this type, and every row can be read `values` at a time.
+/// Whether the stack has this type, and every row can be read `values`, a power of two, at a time.
 RJ_FN bool has_vectors(const Stack& stack, Element element, int values) {
   const Matrix& matrix = stack.first;
   const int bytes = values * (element == Element::float32 ? 4 : 2);
-  return matrix.element == element && matrix.column_stride == 1 && (matrix.row_stride | stack.stride) % values == 0 &&
-         reinterpret_cast<u64>(matrix.data) % lesser(bytes, 16) == 0;
+  const u64 misfit = ((matrix.row_stride | stack.stride) & (values - 1)) | (matrix.column_stride ^ 1) |
+                     (reinterpret_cast<u64>(matrix.data) & (lesser(bytes, 16) - 1));
+  return matrix.element == element && misfit == 0;
 }
 
 /// Of a block of `pack`, `dequantize` and `gather`.

@@ -37,9 +37,10 @@ RJ_FN void report_bad_pick(const MatmulOperands& operands, const Selection& sele
 template <class Result, int Rows, class Epilogue, int Operands, bool Selected>
 struct TileResults {
   using Inputs = ResultInputs<Epilogue, Operands>;
+  using Stored = typename Result::Storage;
   using Pair = Values<Result, 2>;
   /// The rows whose loads are in flight together. No load may pass a store, since an operand may be `out`.
-  static constexpr int batch = lesser(Rows / 4, Operands + Selected <= 2 ? 16 : 8);
+  static constexpr int batch = lesser(Rows / 4, Operands <= 1 ? 16 : 16 / round_up(Operands, 2));
 
   const MatmulOperands& operands;
   const u32* places;  ///< where Selected, from that of the lane's first row on
@@ -56,40 +57,55 @@ struct TileResults {
     return both && has_vectors(stack, Result::element, 2);
   }
 
-  template <int First, class Body>
-  RJ_FN void for_batch(const Body& body) const {
+  /// Calls `body(i, address)` for the batch's rows that are there. Addresses are worked out for the others too, which
+  /// leaves each access a predicate, not a branch.
+  template <class Stored, int First, class Body>
+  RJ_FN void for_rows(const Stack& stack, const u32 (&at)[batch], const Body& body) const {
+    const i64 row_stride = stack.first.row_stride;
+    Stored* address = static_cast<Stored*>(stack.first.data) + column * stack.first.column_stride;
+    if constexpr (!Selected) address += (first_row + row_of(First)) * row_stride;
     RJ_UNROLL
     for (int i = 0; i < batch; ++i) {
-      if (row_of(First + i) < rows) body(i);
+      const Place place = Selected ? Place::unpacked(at[i]) : Place{};
+      Stored* own = address + static_cast<u32>(place.token) * stack.stride + static_cast<u32>(place.slot) * row_stride;
+      if (row_of(First + i) < rows) body(i, own);
+      if constexpr (!Selected) address += (i % 2 == 0 ? 1 : 7) * row_stride;
     }
   }
 
   template <int First, int Operand>
-  RJ_FN void load_operand(const Place (&at)[batch], Inputs (&inputs)[batch][2]) const {
+  RJ_FN void load_operand(const u32 (&at)[batch], Inputs (&inputs)[batch][2]) const {
     const Stack& stack = operands.epilogue.stacks[Operand];
+    const auto set = [&](const auto& value_at) {
+      RJ_UNROLL
+      for (int i = 0; i < 2 * batch; ++i) inputs[i / 2][i % 2].a.value[Operand] = value_at(i / 2, i % 2);
+    };
     if (has_pairs(stack)) {
       Pair pairs[batch] = {};
-      for_batch<First>(
-          [&](int i) { pairs[i] = *reinterpret_cast<const Pair*>(at[i].template in<Result>(stack, column)); });
-      RJ_UNROLL
-      for (int i = 0; i < 2 * batch; ++i) inputs[i / 2][i % 2].a.value[Operand] = pairs[i / 2][i % 2];
-    } else {
-      for_batch<First>([&](int i) {
-        const Matrix matrix = stack[at[i].token];
-        inputs[i][0].a.value[Operand] = matrix.load(at[i].slot, column);
-        if (both) inputs[i][1].a.value[Operand] = matrix.load(at[i].slot, column + 1);
-      });
+      for_rows<Stored, First>(stack, at,
+                              [&](int i, const Stored* from) { pairs[i] = *reinterpret_cast<const Pair*>(from); });
+      return set([&](int i, int side) { return pairs[i][side]; });
     }
+    u32 bits[batch][2] = {};
+    const auto load = [&](int i, const auto* from) {
+      bits[i][0] = from[0];
+      bits[i][1] = from[both ? stack.first.column_stride : 0];
+    };
+    const Element element = stack.first.element;
+    element == Element::float32 ? for_rows<u32, First>(stack, at, load) : for_rows<u16, First>(stack, at, load);
+    set([&](int i, int side) {
+      return element == Element::float16 ? from_f16(bits[i][side])
+                                         : bits_as<float>(bits[i][side] << (element == Element::bfloat16 ? 16 : 0));
+    });
   }
 
   template <int First>
-  RJ_FN void store_batch(const float (&sums)[Rows / 2], const float (&bias)[2]) const {
-    Place at[batch];
+  RJ_FN void store_batch(const float (&sums)[Rows / 2], const float (&bias)[2], bool in_pairs) const {
+    u32 at[batch];
     Inputs inputs[batch][2];
     RJ_UNROLL
     for (int i = 0; i < batch; ++i) {
-      const int row = row_of(First + i);
-      at[i] = Selected ? Place::unpacked(row < rows ? places[row] : 0) : Place{0, first_row + row};
+      at[i] = Selected && row_of(First + i) < rows ? places[row_of(First + i)] : 0;
       inputs[i][0] = {bias[0], {}};
       inputs[i][1] = {bias[1], {}};
     }
@@ -100,13 +116,12 @@ struct TileResults {
     for (int i = 0; i < batch; ++i) {
       results[i] = Pair::of([&](int side) { return inputs[i][side].finish(sums[sum_of(First + i, side)]); });
     }
-    const auto to = [&](int i) { return at[i].template in<Result>(operands.out, column); };
-    if (has_pairs(operands.out)) {
-      for_batch<First>([&](int i) { *reinterpret_cast<Pair*>(to(i)) = results[i]; });
+    if (in_pairs) {
+      for_rows<Stored, First>(operands.out, at, [&](int i, Stored* to) { *reinterpret_cast<Pair*>(to) = results[i]; });
     } else {
-      for_batch<First>([&](int i) {
-        to(i)[0] = results[i].stored(0);
-        if (both) to(i)[operands.out.first.column_stride] = results[i].stored(1);
+      for_rows<Stored, First>(operands.out, at, [&](int i, Stored* to) {
+        to[0] = results[i].stored(0);
+        if (both) to[operands.out.first.column_stride] = results[i].stored(1);
       });
     }
   }
@@ -114,8 +129,9 @@ struct TileResults {
   RJ_FN void store(const float (&sums)[Rows / 2]) const {
     if (column >= operands.weight.rows) return;
     const float bias[2] = {operands.bias_at(column), both ? operands.bias_at(column + 1) : 0.0F};
+    const bool in_pairs = has_pairs(operands.out);
     static_for<Rows / 4 / batch>([&](auto index) {
-      if (row_of(index * batch) < rows) store_batch<index * batch>(sums, bias);
+      if (row_of(index * batch) < rows) store_batch<index * batch>(sums, bias, in_pairs);
     });
   }
 };
