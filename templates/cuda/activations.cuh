@@ -34,13 +34,10 @@ RJ_FN void with_activations(const Activations& activations, const Body& body) {
   }
   if constexpr (same_type<Operand, types::bfloat16>) {
     if (activations.has_vectors(Element::float32, values)) {
-      struct alignas(lesser(4 * values, 16)) Floats {
-        float value[values];
-      };
       body(
           [&](int row, int column) {
             const float* from = static_cast<const float*>(x.data) + row * x.row_stride + column;
-            const Floats floats = inside(row, column) ? *reinterpret_cast<const Floats*>(from) : Floats{};
+            const auto floats = inside(row, column) ? *reinterpret_cast<const Floats<values>*>(from) : Floats<values>{};
             return convert([&](int i) { return floats.value[i]; });
           },
           Constant<2>{});

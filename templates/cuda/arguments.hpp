@@ -60,7 +60,7 @@ struct GatherArguments {
 };
 
 /// Of each thread, in flight together.
-inline constexpr int elementwise_units = 4;
+inline constexpr int elementwise_units = 2;
 
 struct ElementwiseArguments {
   Stack x;

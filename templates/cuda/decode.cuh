@@ -33,7 +33,7 @@ RJ_FN Words<4> round_to_pairs(const Floats8& values) {
 }
 
 /// A byte is put into the mantissa of a float whose last place there is 1: one permute, and no conversion.
-template <class Format, bool Floats = Format::layout.family == Family::floats>
+template <class Format, bool Plain = Format::layout.family == Family::floats>
 struct Decoder : Record<Format> {
   using Base = Record<Format>;
   using Base::bias;

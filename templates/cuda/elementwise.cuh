@@ -11,29 +11,28 @@ struct Elementwise {
   using Arguments = ElementwiseArguments;
   using Stored = typename Type::Storage;
   static constexpr int threads = helper_threads;
-  static constexpr int blocks_per_sm = 4;
+  static constexpr int blocks_per_sm = 6;
 
-  /// `apply(unit, column)` gives what to store.
-  template <class Unit, class Apply>
+  /// `apply(x, w)` gives what to store. All loads come first: none may pass a store, since out may be x.
+  template <class Unit, class Weights, class Apply>
   static RJ_FN void for_units(const Arguments& arguments, const Apply& apply) {
     const u32 first = blockIdx.x * (threads * elementwise_units) + threadIdx.x;
     Unit units[elementwise_units];
-    Place places[elementwise_units];
-    int columns[elementwise_units];
+    Weights weights[elementwise_units];
+    Unit* to[elementwise_units];
     RJ_UNROLL
     for (int i = 0; i < elementwise_units; ++i) {
       const u32 unit = first + i * threads;
       const u32 row = unit / arguments.row_units;
-      places[i] = {static_cast<int>(row / arguments.rows), static_cast<int>(row % arguments.rows)};
-      columns[i] = static_cast<int>(unit % arguments.row_units * (sizeof(Unit) / sizeof(Stored)));
-      if (unit < arguments.units)
-        units[i] = *reinterpret_cast<const Unit*>(places[i].in<Type>(arguments.x, columns[i]));
+      const Place place{static_cast<int>(row / arguments.rows), static_cast<int>(row % arguments.rows)};
+      const int column = static_cast<int>(unit % arguments.row_units * (sizeof(Weights) / sizeof(float)));
+      to[i] = reinterpret_cast<Unit*>(place.in<Type>(arguments.out, column));
+      weights[i] = *reinterpret_cast<const Weights*>(arguments.values + column);
+      if (unit < arguments.units) units[i] = *reinterpret_cast<const Unit*>(place.in<Type>(arguments.x, column));
     }
     RJ_UNROLL
     for (int i = 0; i < elementwise_units; ++i) {
-      if (first + i * threads < arguments.units) {
-        *reinterpret_cast<Unit*>(places[i].in<Type>(arguments.out, columns[i])) = apply(units[i], columns[i]);
-      }
+      if (first + i * threads < arguments.units) *to[i] = apply(units[i], weights[i]);
     }
   }
 
@@ -42,18 +41,12 @@ struct Elementwise {
     ptx::admit_next_launch();
     ptx::wait_for_earlier_launches();
     if (arguments.in_vectors) {
-      for_units<Vector<Type>>(arguments, [&](const Vector<Type>& x, int column) {
-        Vector<types::float32> w[vector_values<Type> / 4];
-        RJ_UNROLL
-        for (int i = 0; i < vector_values<Type> / 4; ++i) {
-          w[i] = reinterpret_cast<const Vector<types::float32>*>(arguments.values + column)[i];
-        }
-        return Vector<Type>::of([&](int i) { return combine(x[i], w[i / 4][i % 4]); });
+      using Weights = Floats<vector_values<Type>>;
+      for_units<Vector<Type>, Weights>(arguments, [&](const Vector<Type>& x, const Weights& w) {
+        return Vector<Type>::of([&](int i) { return combine(x[i], w.value[i]); });
       });
     } else {
-      for_units<Stored>(arguments, [&](Stored x, int column) {
-        return Type::narrow(combine(Type::widen(x), arguments.values[column]));
-      });
+      for_units<Stored, float>(arguments, [&](Stored x, float w) { return Type::narrow(combine(Type::widen(x), w)); });
     }
   }
 };

@@ -9,13 +9,10 @@ template <class Result, bool Selected, class Epilogue, int Operands>
 struct Reduce {
   using Arguments = TilesArguments;
   using Inputs = ResultInputs<Epilogue, Operands>;
+  using Sums = Floats<4>;
   using Results = Values<Result, 4>;
   static constexpr int threads = helper_threads;
   static constexpr int blocks_per_sm = Operands == 0 ? 4 : 3;
-
-  struct alignas(16) Sums {
-    float value[4];
-  };
 
   /// Block y takes one split patch, a thread four neighbouring outputs.
   static RJ_FN void run(const Arguments& arguments) {

@@ -41,6 +41,11 @@ struct Values {
   [[nodiscard]] RJ_FN float operator[](int i) const { return Type::widen(stored(i)); }
 };
 
+template <int Count>
+struct alignas(lesser(4 * Count, 16)) Floats {
+  float value[Count];
+};
+
 /// As many as fill the widest access.
 template <class Type>
 inline constexpr int vector_values = 16 / sizeof(typename Type::Storage);

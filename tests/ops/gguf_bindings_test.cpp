@@ -33,7 +33,8 @@ std::shared_ptr<rudajit_weight> counting_weight(const Shape& shape) {
   std::size_t bytes = sizeof(float);
   for (const std::int64_t size : shape) bytes *= size;
   rudajit_weight* weight = nullptr;
-  REQUIRE(rudajit_weight_create(values.data(), bytes, "f32", shape.data(), static_cast<std::int32_t>(shape.size()), 0, nullptr, &weight) == RUDAJIT_OK);
+  REQUIRE(rudajit_weight_create(values.data(), bytes, "f32", shape.data(), static_cast<std::int32_t>(shape.size()), 0,
+                                nullptr, &weight) == RUDAJIT_OK);
   return {weight, rudajit_weight_free};
 }
 
@@ -51,7 +52,8 @@ TEST_CASE("the GGUF operations work from C" * doctest::test_suite("host compiler
   CHECK(rudajit_matmul_selected(&x.tensor, experts.get(), &indices.tensor, &out.tensor, &selected) == RUDAJIT_OK);
   CHECK(out.values == Floats{195, 261, 63, 129});
   selected.epilogue.operand_count = 5;
-  CHECK(rudajit_matmul_selected(&x.tensor, experts.get(), &indices.tensor, &out.tensor, &selected) == RUDAJIT_ARGUMENT_ERROR);
+  CHECK(rudajit_matmul_selected(&x.tensor, experts.get(), &indices.tensor, &out.tensor, &selected) ==
+        RUDAJIT_ARGUMENT_ERROR);
   CHECK(rudajit_matmul_selected(&x.tensor, experts.get(), &bad.tensor, &out.tensor, nullptr) == RUDAJIT_INDEX_ERROR);
   CHECK(std::string(rudajit_last_error()) == Holds{"indices[0, 1] is 9"});
 
@@ -74,9 +76,11 @@ TEST_CASE("a manifest warms experts with their epilogue") {
     const auto error = [&](const std::string& keys) {
       return error_of([&] { return manifest_variants(table + keys, Target::named(target)); });
     };
-    const auto variants = manifest_variants(table + "shape = [8, 32, 256]\nepilogue = 'y*a[1]'\noperands = 2", Target::named(target));
+    const auto variants =
+        manifest_variants(table + "shape = [8, 32, 256]\nepilogue = 'y*a[1]'\noperands = 2", Target::named(target));
     const auto count = [&](const char* text) {
-      return std::ranges::count_if(variants, [&](const Variant& variant) { return variant.describe().find(text) != std::string::npos; });
+      return std::ranges::count_if(
+          variants, [&](const Variant& variant) { return variant.describe().find(text) != std::string::npos; });
     };
     CHECK(count("epilogue='y*a[1]' operands=2") > 1);
     CHECK(count("epilogue='y*a[1]' operands=2") == count("epilogue=none operands=0"));

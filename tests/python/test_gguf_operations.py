@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import gguf_formats, random_weight, relative_error
+from support import FULL, gguf_formats, random_weight, relative_error
 
 import rudajit as rj
 
@@ -15,7 +15,7 @@ def selected(x, experts, indices):
     return np.einsum("tsk,tsnk->tsn", x[:, np.arange(indices.shape[1]) % x.shape[1]], experts[indices])
 
 
-@pytest.mark.parametrize("name", gguf_formats())
+@pytest.mark.parametrize("name", gguf_formats() if FULL else ["bf16", "q5_0", "iq2_xs"])
 def test_every_format(name):
     w, experts = random_weight(name, (3, 40, 256))
     x = normal(1, 1, 1, 256)
