@@ -5,6 +5,7 @@
 #include "rudajit/error.hpp"
 #include "runtime/best_target.hpp"
 #include "runtime/ops/gguf_kernels.hpp"
+#include "runtime/ops/host/weight_memory.hpp"
 
 namespace rudajit {
 namespace {
@@ -32,7 +33,8 @@ PackedWeight pack(std::span<const std::byte> blocks, Format format, std::span<co
       .extent = extent, .shape = {shape.begin(), shape.end()}, .device = device, .big_endian = big_endian};
   if (extent.empty()) return packed;
   packed.matrix_bytes = packed_bytes(packed, extent.rows, extent.width);
-  packed.memory = device.allocate(extent.count * packed.matrix_bytes);
+  const std::size_t bytes = extent.count * packed.matrix_bytes;
+  packed.memory = device.backend().target().is_cuda() ? device.allocate(bytes) : host::allocate_weight(bytes);
   kernels_of(packed).pack(blocks, big_endian, packed);
   return packed;
 }
