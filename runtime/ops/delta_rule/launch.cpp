@@ -18,6 +18,10 @@ constexpr int most_task_state_bytes = 256 * 1024;
 constexpr int shared_work_in_columns = 16;
 /// Fewer updates of a state's elements than this take less time than waking a second thread.
 constexpr i64 least_parallel_updates = 1 << 15;
+/// New states of this size would not stay in the last-level cache beside the old ones.
+constexpr i64 least_uncached_bytes = 24 << 20;
+/// A worker claims this many heads of a recurrent call at once, since a claim waits for all its stores so far.
+constexpr int heads_per_claim = 4;
 
 /// Valid until this thread's next call.
 std::span<const Stop> sorted_stops(std::span<const std::int64_t> lengths, Stops& stops) {
@@ -58,30 +62,53 @@ int split_heads(const Problem& problem, const host::DeltaChunksLayout& layout, i
   return best_parts;
 }
 
+/// A worker gets the same tasks in every call, in the order of memory, so it finds them in its cache or can prefetch.
+struct Tasks {
+  i64 count;
+  int workers;
+  int per_claim;
+
+  [[nodiscard]] int each() const { return static_cast<int>(divide_up(count, workers)); }
+
+  void run(Backend& backend, const Variant& variant, const void* arguments, int scratch_floats) const {
+    const HostKernel kernel = host_entry_point(variant);
+    const std::size_t stride = round_up(sizeof(float) * scratch_floats, worker_scratch_step);
+    const Scratch scratch(backend, stride * workers, {});
+    // Fetching the last few heads from another core's cache would take longer than waiting for it.
+    const Shares shares{workers, divide_up(each(), per_claim), per_claim > 1 ? 1 : 0};
+    parallel_for(shares, std::max(workers, backend.capacity().processors),
+                 [=, *this, base = scratch.data()](i64 claim, int worker) {
+                   const i64 share = claim / shares.tasks_each * each();
+                   const i64 first = share + claim % shares.tasks_each * per_claim;
+                   for (i64 task = first; task < std::min({first + per_claim, share + each(), count}); ++task) {
+                     kernel(arguments, task, base + stride * worker);
+                   }
+                 });
+  }
+};
+
 void launch_on_cpu(Backend& backend, const Problem& problem, const Plan& plan, const Call& call) {
   const int lanes = host::vector_bytes_of(plan.main_variant().target) / 4;
-  const int threads = backend.capacity().processors;
+  const i64 states = call.sequences_with_padding() * problem.value_heads;
+  const double state_values = 1.0 * states * problem.key_size * problem.value_size;
+  const int threads = state_values * problem.tokens < least_parallel_updates ? 1 : backend.capacity().processors;
+  const auto share_out = [&](i64 tasks, int per_claim) {
+    return Tasks{tasks, static_cast<int>(std::clamp<i64>(tasks, 1, threads)), per_claim};
+  };
   if (plan.chunks) {
     const host::DeltaChunksLayout layout{problem.key_size, plan.chunk, plan.tile_rows, plan.tile_vectors, lanes};
     host::DeltaChunksArguments arguments{call, 1, 1};
     const i64 tasks = problem.sequences * call.key_heads * split_heads(problem, layout, threads, arguments);
-    const int floats = layout.workspace() + arguments.heads_per_task * arguments.panels_per_task * layout.panel();
-    backend.launch({.variant = *plan.chunks, .grid = {static_cast<u32>(tasks), 1, 1}, .shared_bytes = 4 * floats},
-                   &arguments, {});
+    share_out(tasks, 1).run(backend, *plan.chunks, &arguments,
+                            layout.workspace() + arguments.heads_per_task * arguments.panels_per_task * layout.panel());
   }
-  if (!plan.steps) return;
-  // A worker gets the same heads in every call, in the order of memory, so it finds them in its cache or can prefetch.
-  const i64 tasks = call.sequences_with_padding() * problem.value_heads;
-  const double updates = 1.0 * tasks * problem.tokens * problem.key_size * problem.value_size;
-  const int shares = updates < least_parallel_updates ? 1 : static_cast<int>(std::min<i64>(threads, tasks));
-  const std::size_t stride = round_up(
-      sizeof(float) * host::delta_steps_scratch(problem.key_size, problem.value_size, lanes), worker_scratch_step);
-  const Scratch scratch(backend, stride * shares, {});
-  parallel_for(
-      Shares{shares, static_cast<int>(divide_up(tasks, shares))}, threads,
-      [kernel = host_entry_point(*plan.steps), &call, tasks, stride, base = scratch.data()](i64 task, int worker) {
-        if (task < tasks) kernel(&call, task, base + stride * worker);
-      });
+  if (plan.steps) {
+    const Tasks tasks = share_out(states, heads_per_claim);
+    const bool uncached =
+        call.results.data != call.initial.data && 4 * state_values * call.stops.count >= least_uncached_bytes;
+    const host::DeltaStepsArguments arguments{call, tasks.each(), uncached};
+    tasks.run(backend, *plan.steps, &arguments, host::delta_steps_scratch(problem.key_size, problem.value_size, lanes));
+  }
 }
 
 Launch gpu_launch(const Variant& variant, i64 blocks, int threads, int shared_bytes) {

@@ -30,11 +30,11 @@ struct Tile {
 };
 
 constexpr Tile wide_tile{8, 2, 16};    // 32 registers
-constexpr Tile narrow_tile{6, 2, 24};  // 16 registers
+constexpr Tile narrow_tile{6, 2, 12};  // 16 registers
 
 // The fewest tokens for which chunks pay. Below, a CPU's sweeps cost less than packing the state, and a GPU's
 // arithmetic hides behind moving it.
-constexpr int cpu_chunked_from = 8;
+constexpr int cpu_chunked_from = 16;
 constexpr int gpu_chunked_from = 17;
 
 /// The tokens that delta_rule_steps fetches at once on a GPU: one for each warp, or four.

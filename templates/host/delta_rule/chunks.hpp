@@ -43,7 +43,6 @@ struct DeltaChunks {
 
   const delta_rule::Call& call;
   const delta_rule::Sequence sequence;
-  Workspace& work;
   const int key_head;
   const int first_member;
   const int members;
@@ -70,18 +69,18 @@ struct DeltaChunks {
     [[maybe_unused]] const FlushToZero flush;
     DeltaChunks{call,
                 sequence,
-                *static_cast<Workspace*>(scratch),
                 key_head,
                 member,
                 lesser(arguments.heads_per_task, call.group - member),
                 column,
                 lesser(V, column + columns)}
-        .walk();
+        .walk(*static_cast<Workspace*>(scratch));
   }
 
-  RJ_FN void walk() {
-    for_each_panel([&](Panel& state, int head, int column) RJ_INLINE {
-      __builtin_memset(state, 0, sizeof state);
+  RJ_FN void walk(Workspace& work) {
+    for_each_panel(work, [&](Panel& state, int head, int column) RJ_INLINE {
+      if (call.initial.data == nullptr || K % Rows != 0 || V % panel_width != 0)
+        __builtin_memset(state, 0, sizeof state);
       if (call.initial.data == nullptr) return;
       copy_state(from_column(call.initial.of(sequence.initial_row, 0, head), column), dense_matrix(state, panel_width),
                  K, lesser(panel_width, V - column));
@@ -93,26 +92,26 @@ struct DeltaChunks {
       ahead_array = 0;
       int end_stop = stop;
       while (end_stop < call.stops.count && call.stops[end_stop].tokens < start + count) ++end_stop;
-      load_keys();
-      for_each_panel([&](Panel& state, int head, int column) RJ_INLINE {
-        if (column == first_column) load_gates(head);
-        solve(state, head, column);
+      load_keys(work);
+      for_each_panel(work, [&](Panel& state, int head, int column) RJ_INLINE {
+        if (column == first_column) load_gates(work, head);
+        solve(work, state, head, column);
         for (int i = stop; i < end_stop; ++i) {
           const int length = call.stops[i].tokens - start;
-          if (length > 0) advance(state, work.prefix, length);
+          if (length > 0) advance(work, state, work.prefix, length);
           save(length > 0 ? work.prefix : state, i, head, column);
         }
-        advance(state, state, count);
+        advance(work, state, state, count);
       });
       stop = end_stop;
     }
-    for_each_panel([&](Panel& state, int head, int column) RJ_INLINE {
+    for_each_panel(work, [&](Panel& state, int head, int column) RJ_INLINE {
       for (int i = stop; i < call.stops.count; ++i) save(state, i, head, column);
     });
   }
 
   template <class Body>
-  RJ_FN void for_each_panel(const Body& body) {
+  RJ_FN void for_each_panel(Workspace& work, const Body& body) {
     auto* state = reinterpret_cast<Panel*>(&work + 1);
     for (int member = first_member; member < first_member + members; ++member) {
       RJ_LOOP
@@ -146,7 +145,7 @@ struct DeltaChunks {
   }
 
   /// What the heads of a group share: q, k, and their products with k up to the diagonal.
-  __attribute__((noinline)) void load_keys() {
+  __attribute__((noinline)) void load_keys(Workspace& work) const {
     const Matrix queries = call.q.of<Type>(sequence, key_head);
     const Matrix keys = call.k.of<Type>(sequence, key_head);
     RJ_LOOP
@@ -163,7 +162,7 @@ struct DeltaChunks {
         transpose(square);
         for (int i = 0; i < lanes; ++i) columns[key + i][0] = square[i];
       }
-      for (int row = first / Rows * Rows; row < count; row += Rows) {
+      for (i64 row = first / Rows * Rows; row < count; row += Rows) {
         Floats sums[2 * Rows][1] = {};
         const auto both = [keys = work.keys + row, queries = work.queries + row](int r, i64 j)
                               RJ_INLINE { return r < Rows ? keys[r][j] : queries[r - Rows][j]; };
@@ -177,7 +176,7 @@ struct DeltaChunks {
     }
   }
 
-  __attribute__((noinline)) void load_gates(int head) {
+  __attribute__((noinline)) void load_gates(Workspace& work, int head) const {
     const Matrix g = call.g.of(sequence);
     const Matrix beta = call.beta.of(sequence);
     float decay = 1;
@@ -198,23 +197,23 @@ struct DeltaChunks {
   }
 
   template <class Mode>
-  [[nodiscard]] RJ_FN float factor(int token, int length) const {
+  static RJ_FN float factor(const Workspace& work, i64 token, i64 length) {
     return Mode::factor({work.beta[token], work.decay[token], work.decays[length - 1][token]});
   }
 
   /// Finds U by forward substitution, and writes the output.
-  __attribute__((noinline)) void solve(const Panel& state, int head, int column) {
+  __attribute__((noinline)) void solve(Workspace& work, const Panel& state, int head, int column) const {
     const Matrix values = call.v.of<Type>(sequence, head);
     const Matrix out = call.out.of<Type>(sequence, head);
     RJ_LOOP
     for (int t = 0; t < count; ++t) load_values(values, start + t, column, V, work.updates[t]);
     RJ_LOOP
-    for (int first = 0; first < count; first += Rows) {
+    for (i64 first = 0; first < count; first += Rows) {
       Row sums[Rows] = {};
       multiply(sums, rows_from(work.keys + first), state, K);
       for_each_sum([&](int r, int i) RJ_INLINE {
-        sums[r][i] =
-            factor<VMode>(first + r, count) * work.updates[first + r][i] - factor<KMode>(first + r, count) * sums[r][i];
+        sums[r][i] = factor<VMode>(work, first + r, count) * work.updates[first + r][i] -
+                     factor<KMode>(work, first + r, count) * sums[r][i];
       });
       multiply(sums, rows_from(work.solve + first), work.updates, first);
       for_each_sum([&](int r, int i) RJ_INLINE {
@@ -224,10 +223,10 @@ struct DeltaChunks {
       });
     }
     RJ_LOOP
-    for (int first = 0; first < count; first += Rows) {
+    for (i64 first = 0; first < count; first += Rows) {
       Row sums[Rows] = {};
       multiply(sums, rows_from(work.queries + first), state, K);
-      for_each_sum([&](int r, int i) RJ_INLINE { sums[r][i] *= factor<QMode>(first + r, count); });
+      for_each_sum([&](int r, int i) RJ_INLINE { sums[r][i] *= factor<QMode>(work, first + r, count); });
       multiply(sums, rows_from(work.mix + first), work.updates, first);
       for_each_sum([&](int r, int i) RJ_INLINE {
         RJ_UNROLL
@@ -247,20 +246,20 @@ struct DeltaChunks {
   }
 
   /// The state after the chunk's first `length` tokens.
-  __attribute__((noinline)) void advance(const Panel& from, Panel& to, int length) {
+  __attribute__((noinline)) void advance(Workspace& work, const Panel& from, Panel& to, int length) {
     RJ_LOOP
     for (int t = 0; t < length; ++t) {
-      for (int i = 0; i < Vectors; ++i) work.scaled_updates[t][i] = factor<UpdateMode>(t, length) * work.updates[t][i];
+      for (int i = 0; i < Vectors; ++i)
+        work.scaled_updates[t][i] = factor<UpdateMode>(work, t, length) * work.updates[t][i];
     }
     const float decay = work.decay[length - 1];
-    const Workspace& own = work;
     RJ_LOOP
-    for (int first = 0; first < K; first += Rows) {
+    for (i64 first = 0; first < K; first += Rows) {
       fetch_ahead();
       Row sums[Rows];
       for_each_sum([&](int r, int i) RJ_INLINE { sums[r][i] = decay * from[first + r][i]; });
-      const float* keys = own.keys[0] + first;
-      multiply(sums, [keys](int r, i64 t) RJ_INLINE { return keys[t * key_width + r]; }, own.scaled_updates, length);
+      const float* keys = work.keys[0] + first;
+      multiply(sums, [keys](int r, i64 t) RJ_INLINE { return keys[t * key_width + r]; }, work.scaled_updates, length);
       for_each_sum([&](int r, int i) RJ_INLINE { to[first + r][i] = sums[r][i]; });
     }
   }

@@ -33,6 +33,12 @@ struct DeltaChunksLayout {
   }
 };
 
+struct DeltaStepsArguments {
+  delta_rule::Call call;
+  int tasks_each;        ///< that a worker takes in a row
+  bool bypasses_caches;  ///< with new states that outgrow them, so that memory is not read only to be overwritten
+};
+
 /// The floats of scratch that the recurrent kernel takes: one state.
 constexpr int delta_steps_scratch(int key_size, int value_size, int lanes) {
   return key_size * round_up(value_size, lanes);

@@ -8,7 +8,7 @@ namespace rudajit::host {
 
 template <class Type, int K, int V>
 struct DeltaSteps {
-  using Arguments = delta_rule::Call;
+  using Arguments = DeltaStepsArguments;
   using Sequence = delta_rule::Sequence;
   static constexpr int vectors = divide_up(V, lanes);
   static constexpr int key_width = round_up(K, lanes);
@@ -21,7 +21,7 @@ struct DeltaSteps {
     float decay;
   };
 
-  /// The next task's state, which comes from memory while this one's is worked on: half in each of two sweeps.
+  /// The next task's state, which comes from memory while this one's is written.
   struct Ahead {
     const u8* next;
     const u8* end;
@@ -30,12 +30,12 @@ struct DeltaSteps {
     RJ_FN void fetch() {
       if (next >= end) return;
       RJ_UNROLL
-      for (int i = 0; i < divide_up(Vectors * vector_bytes, 2 * line_bytes); ++i, next += line_bytes)
-        prefetch_far(next);
+      for (int i = 0; i < divide_up(Vectors * vector_bytes, line_bytes); ++i, next += line_bytes) prefetch_far(next);
     }
   };
 
-  static void run(const Arguments& call, i64 task, void* scratch) {
+  static void run(const Arguments& arguments, i64 task, void* scratch) {
+    const delta_rule::Call& call = arguments.call;
     const int index = static_cast<int>(task / call.value_heads());
     const int head = static_cast<int>(task % call.value_heads());
     const Sequence sequence = call.sequence(index);
@@ -49,7 +49,9 @@ struct DeltaSteps {
     const Matrix own = dense_matrix(scratch, vectors * lanes);
     Matrix state = call.initial.data != nullptr ? call.initial.of(sequence.initial_row, 0, head) : own;
     if (call.initial.data == nullptr || !is_sweepable(state)) {
-      __builtin_memset(scratch, 0, sizeof(float) * delta_steps_scratch(K, V, lanes));
+      if (call.initial.data == nullptr || V % lanes != 0) {
+        __builtin_memset(scratch, 0, sizeof(float) * delta_steps_scratch(K, V, lanes));
+      }
       if (call.initial.data != nullptr) copy_state(state, own, K, V);
       state = own;
     }
@@ -63,7 +65,8 @@ struct DeltaSteps {
     const Matrix keys = call.k.of<Type>(sequence, call.key_head_of(head));
     const Matrix values = call.v.of<Type>(sequence, head);
     const Matrix out = call.out.of<Type>(sequence, head);
-    Ahead ahead = state_after(call, index, head);
+    // Another worker's state would have to travel to this core and back.
+    Ahead ahead = (task + 1) % arguments.tasks_each != 0 ? state_after(call, index, head) : Ahead{};
     Token tokens[2];
     Floats recalled[vectors];  // S'k of the next token
     Floats updates[vectors];
@@ -84,12 +87,19 @@ struct DeltaSteps {
         load_values(values, t, 0, V, updates);
         for (int i = 0; i < vectors; ++i) updates[i] = beta * (updates[i] - token.decay * recalled[i]);
         const Matrix to = is_due(t + 1) && is_sweepable(result()) ? result() : own;
-        const Sweep step{state, to, token, next, updates, sums, recalled};
-        last ? sweep<true, false>(step, ahead) : sweep<true, true>(step, ahead);
+        const Sweep step{state, to, token, next, updates, sums, recalled, t % 2 == 0 ? K / 2U : 0};
+        if (!last) {
+          sweep<true, true>(step, ahead);
+        } else if (arguments.bypasses_caches && to.data != scratch && is_aligned(to)) {
+          sweep<true, false, true>(step, ahead);
+          finish_streaming();
+        } else {
+          sweep<true, false>(step, ahead);
+        }
         state = to;
         for (int i = 0; i < vectors; ++i) store_values(out, t, i * lanes, V, sums[i]);
       } else if (!last) {
-        sweep<false, true>({state, state, token, next, updates, sums, recalled}, ahead);
+        sweep<false, true>({state, state, token, next, updates, sums, recalled, 0}, ahead);
       }
       for (; is_due(t + 1); ++stop) {
         if (result().data != state.data) copy_state(state, result(), K, V);
@@ -99,7 +109,18 @@ struct DeltaSteps {
 
   static RJ_FN bool is_sweepable(const Matrix& state) { return V % lanes == 0 && state.column_stride == 1; }
 
-  static RJ_FN Ahead state_after(const Arguments& call, int index, int head) {
+  static RJ_FN bool is_aligned(const Matrix& state) {
+    return (reinterpret_cast<u64>(state.data) | state.row_stride * sizeof(float)) % line_bytes == 0;
+  }
+
+  /// Orders the stores that bypass the caches before the worker's later ones.
+  static RJ_FN void finish_streaming() {
+#ifdef __x86_64__
+    __builtin_ia32_sfence();
+#endif
+  }
+
+  static RJ_FN Ahead state_after(const delta_rule::Call& call, int index, int head) {
     const delta_rule::States& states = call.initial;
     const bool packed = (states.key_stride == V && states.value_stride == 1) ||  //
                         (states.key_stride == 1 && states.value_stride == K);
@@ -123,30 +144,33 @@ struct DeltaSteps {
     const Floats* updates;
     Floats* sums;
     Floats* recalled;
+    u64 first_row;  ///< of the half that the sweep before ended on, which the first-level cache still holds
   };
 
-  template <bool Applies, bool Recalls>
+  template <bool Applies, bool Recalls, bool Streams = false>
   static RJ_FN void sweep(const Sweep& step, Ahead& ahead) {
     constexpr int rest = vectors % panel_vectors;
     RJ_LOOP
     for (int first = 0; first < vectors - rest; first += panel_vectors) {
-      sweep_panel<Applies, Recalls, panel_vectors>(step, first, ahead);
+      sweep_panel<Applies, Recalls, Streams, panel_vectors>(step, first, ahead);
     }
-    if constexpr (rest > 0) sweep_panel<Applies, Recalls, rest>(step, vectors - rest, ahead);
+    if constexpr (rest > 0) sweep_panel<Applies, Recalls, Streams, rest>(step, vectors - rest, ahead);
   }
 
-  template <bool Applies, bool Recalls, int Count>
+  template <bool Applies, bool Recalls, bool Streams, int Count>
   static RJ_FN void sweep_panel(const Sweep& step, int first, Ahead& ahead) {
     Floats updates[Count];
     Floats sums[Count] = {};
     Floats recalled[Count] = {};
     for (int i = 0; i < Count && Applies; ++i) updates[i] = step.updates[first + i];
     const float decay = Applies ? step.token.decay : 0;
-    const float* from = static_cast<const float*>(step.from.data) + first * lanes;
-    float* to = static_cast<float*>(step.to.data) + first * lanes;
+
     RJ_LOOP
-    for (int row = 0; row < K; ++row, from += step.from.row_stride, to += step.to.row_stride) {
-      ahead.template fetch<Count>();
+    for (u64 n = step.first_row; n < step.first_row + K; ++n) {
+      const i64 row = n % K;
+      const float* from = step.from.template at<types::float32>(row, 0) + first * lanes;
+      float* to = step.to.template at<types::float32>(row, 0) + first * lanes;
+      if constexpr (Applies) ahead.template fetch<Count>();
       const float key = Applies ? step.token.key[row] : 0;
       const float query = Applies ? step.token.query[row] : 0;
       const float next_key = Recalls ? step.next.key[row] : 0;
@@ -155,7 +179,8 @@ struct DeltaSteps {
         auto value = load<Floats>(from + i * lanes);
         if constexpr (Applies) {
           value = opaque(value * decay) + key * updates[i];
-          store(to + i * lanes, value);
+          Streams ? __builtin_nontemporal_store(value, reinterpret_cast<Floats*>(to) + i)
+                  : store(to + i * lanes, value);
           sums[i] += query * value;
         }
         if constexpr (Recalls) recalled[i] += next_key * value;

@@ -55,15 +55,17 @@ bool measure(const Settings& settings, const Device& device, const GgmlPeer* pee
   const std::size_t ours = sides.size();
   const bool has_peer = peer != nullptr && shape.key_size == shape.value_size;
   if (has_peer) sides.push_back(ggml_side(*peer, work, hardware));
-  if (decodes) sides.push_back(copier);
+  if (decodes) sides.insert(sides.end(), {copier, hardware == Hardware::cpu ? state_copier(device, work) : copier});
   const std::vector<Figure> figures = timing::race(sides, settings.machine.rounds);
+
+  const double copy_seconds = decodes ? std::min(figures.back().seconds, figures[figures.size() - 2].seconds) : NAN;
 
   bool right = true;
   for (std::size_t side = 0; side < ours; ++side) {
     const Figure& own = figures[side];
     const bool peer_counts = has_peer && figures[ours].error <= support::delta_error_bound(dtype);
     const double ggml_seconds = peer_counts ? figures[ours].seconds : NAN;
-    const double of_copy = decodes ? 8.0 * work.state_values() * figures.back().seconds / own.seconds : NAN;
+    const double of_copy = 8.0 * work.state_values() * copy_seconds / own.seconds;
     const double operations = 6.0 * work.state_values() * shape.tokens;
     right = right && own.error <= support::delta_error_bound(dtype);
     fmt::print(

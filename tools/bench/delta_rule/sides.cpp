@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "rudajit/delta_rule.hpp"
@@ -100,6 +101,24 @@ Contender our_side(const Device& device, const DeltaWork& work, const DeltaChoic
               for (int index = 0; index < calls; ++index) call(index, stream);
             }) / calls;
           }};
+}
+
+Contender state_copier(const Device& cpu, const DeltaWork& work) {
+  const std::int64_t bytes = work.state_values() * 4 / cpu_threads();
+  const std::int64_t all = bytes * cpu_threads() * work.layers;
+  const Buffer memory = cpu.allocate(2 * all);
+  std::memset(memory.get(), 1, 2 * all);
+  return {.seconds_per_call = [=, calls = work.calls, layers = work.layers] {
+    return cpu.time([&](Stream /*stream*/) {
+      for (int call = 0; call < calls; ++call) {
+#pragma omp parallel for num_threads(cpu_threads())
+        for (int thread = 0; thread < cpu_threads(); ++thread) {
+          std::byte* from = memory.get() + (call % layers * cpu_threads() + thread) * bytes;
+          std::memcpy(from + all, from, bytes);
+        }
+      }
+    }) / (8.0 * work.state_values() * calls);
+  }};
 }
 
 Contender ggml_side(const GgmlPeer& peer, const DeltaWork& work, Hardware hardware) {

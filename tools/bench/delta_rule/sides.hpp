@@ -35,6 +35,8 @@ struct DeltaChoices {
 };
 
 Contender our_side(const Device& device, const DeltaWork& work, const DeltaChoices& choices);
+/// All threads copy as many bytes as the states take, which the caches may hold. A call is one byte read or written.
+Contender state_copier(const Device& cpu, const DeltaWork& work);
 /// In f32, with K equal to V.
 Contender ggml_side(const GgmlPeer& peer, const DeltaWork& work, Hardware hardware);
 
