@@ -13,6 +13,12 @@
 #include "cache/file.hpp"
 
 namespace rudajit::cache {
+namespace {
+
+/// File systems keep later times than a Time can.
+constexpr time_t latest_second = time_t{1} << 33;
+
+}  // namespace
 
 std::vector<OwnFile> own_files(const std::string& folder) {
   const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
@@ -25,7 +31,8 @@ std::vector<OwnFile> own_files(const std::string& folder) {
         !S_ISREG(status.st_mode)) {
       continue;
     }
-    const Time changed(std::chrono::seconds(status.st_mtim.tv_sec) + std::chrono::nanoseconds(status.st_mtim.tv_nsec));
+    const std::chrono::seconds seconds(std::clamp<time_t>(status.st_mtim.tv_sec, 0, latest_second));
+    const Time changed(seconds + std::chrono::nanoseconds(status.st_mtim.tv_nsec));
     files.push_back({item->d_name, kind, static_cast<std::uint64_t>(status.st_size), changed});
   }
   return files;

@@ -1,11 +1,7 @@
 // The only file that knows TOML.
 #include "runtime/manifest/table.hpp"
 
-// Deeper than any manifest, and far from the end of the stack.
-#define TOML_MAX_NESTED_VALUES 8
-#define TOML_ENABLE_FORMATTERS 0
 #include <fmt/format.h>
-#include <toml++/toml.h>
 
 #include <algorithm>
 #include <array>
@@ -14,6 +10,7 @@
 #include <system_error>
 
 #include "rudajit/error.hpp"
+#include "runtime/manifest/toml.hpp"
 
 namespace rudajit::manifest {
 namespace {
@@ -96,7 +93,7 @@ std::vector<Table> read_tables(std::string_view text) {
     const Table::Kind kind = key == "kernel" ? Table::Kind::kernel : Table::Kind::operation;
     for (const toml::node& item : *node.as_array()) tables.push_back(table_of(kind, *item.as_table()));
   }
-  std::ranges::stable_sort(tables, {}, &Table::line);
+  std::ranges::sort(tables, {}, &Table::line);
   return tables;
 }
 

@@ -1,6 +1,8 @@
 // What a hit and a store cost in a cache of 50,000 entries, against one of 500.
 // Usage: rudajit-bench-cache FOLDER, which must not exist yet, and is removed at the end.
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -11,6 +13,7 @@
 #include <stdexcept>
 
 #include "cache/disk_cache.hpp"
+#include "cache/file.hpp"
 #include "tools/support/statistics.hpp"
 
 namespace rudajit::bench {
@@ -35,6 +38,8 @@ class Subject {
   }
 
   void run_round(Phase phase) {
+    // Removing a file costs more once it has reached the disk, as all have in a cache that compiles fill.
+    if (phase == evicting_store) syncfs(cache::Descriptor(open(folder_.c_str(), O_RDONLY | O_CLOEXEC)).number());
     for (int i = 0; i < calls_in_a_round; ++i) {
       const int number = phase == hit ? static_cast<int>(random_() % entries_) : next_++;
       microseconds[phase].push_back(get(number, phase == hit ? DiskCache::Origin::found : DiskCache::Origin::stored,
