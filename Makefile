@@ -16,7 +16,7 @@ run_tests = scripts/run_tests.py $(BUILD)/bin/rudajit-tests $${TEST_PATTERN:+"--
 for_avx2 = $(findstring cpu:x86-64-v3,$(ARGS))
 python_env = PYTHONPATH="$(abspath $(BUILD))/python" RUDAJIT_TEST_BUILD="$(BUILD)"
 pytest = $(python_env) RUDAJIT_CACHE_DIR="$${RUDAJIT_CACHE_DIR:-$(abspath $(BUILD))/test-cache}" OMP_WAIT_POLICY=passive \
-  .venv/bin/pytest --quiet --numprocesses=auto --maxprocesses=4 $${TEST_PATTERN:+-k "$$TEST_PATTERN"}
+  .venv/bin/pytest --quiet --numprocesses=auto --dist=loadgroup --maxprocesses=4 $${TEST_PATTERN:+-k "$$TEST_PATTERN"}
 
 .PHONY: all configure python install wheel run test test-cpp test-python test-threads test-full fuzz bench lint gpu-kit
 .NOTPARALLEL:
@@ -53,6 +53,7 @@ test-cpp: configure
 
 test-python: python
 	@scripts/setup.sh test
+	@scripts/peers.sh source
 	@cmake --build $(BUILD) --target rudajit-stand-in-cuda
 	@$(pytest)
 

@@ -6,7 +6,7 @@
 #   scripts/peers.sh avx2     ggml, built for AVX2
 #   scripts/peers.sh cuda     ggml-cuda, built for RUDAJIT_PEER_SM (default 90); needs a CUDA toolkit
 #   scripts/peers.sh fla      the fla-core wheel
-#   scripts/peers.sh model    SmolLM2-135M-Instruct as Q4_K_M; needs micromamba
+#   scripts/peers.sh model    SmolLM2-135M-Instruct as Q4_K_M and IQ3_S; needs micromamba
 set -euo pipefail
 
 peers=${RUDAJIT_PEERS:-${XDG_CACHE_HOME:-$HOME/.cache}/rudajit-peers}
@@ -58,22 +58,24 @@ get_fla() {
 
 get_model() {
   local name=SmolLM2-135M-Instruct
-  [[ -f models/$name-Q4_K_M.gguf ]] && return
+  [[ -f models/$name-IQ3_S.gguf ]] && return
   if ! command -v micromamba >/dev/null; then
     echo "The model is made with conda-forge's llama.cpp and PyTorch, so it needs micromamba on the PATH." >&2
     exit 1
   fi
   get_source
-  echo "Making $peers/models/$name-Q4_K_M.gguf"
+  echo "Making $name in $peers/models"
   [[ -x converter/bin/python ]] ||
     micromamba create --yes --quiet --prefix "$peers/converter" --channel conda-forge \
       'llama.cpp=*=cpu*' 'pytorch=*=cpu*' transformers sentencepiece protobuf
   converter/bin/hf download "HuggingFaceTB/$name" --local-dir "$work/$name" \
     config.json model.safetensors tokenizer.json tokenizer_config.json
   converter/bin/python llama.cpp/convert_hf_to_gguf.py "$work/$name" --outtype bf16 --outfile "$work/bf16.gguf"
-  converter/bin/llama-quantize "$work/bf16.gguf" "$work/quantized.gguf" Q4_K_M
   mkdir -p models
-  mv "$work/quantized.gguf" "models/$name-Q4_K_M.gguf"
+  for type in Q4_K_M IQ3_S; do
+    converter/bin/llama-quantize "$work/bf16.gguf" "$work/quantized.gguf" $type
+    mv "$work/quantized.gguf" "models/$name-$type.gguf"
+  done
 }
 
 for peer in "$@"; do

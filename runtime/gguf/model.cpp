@@ -75,10 +75,14 @@ Weight GgufModel::weight(std::string_view name) const {
   State::Entry& entry = state_->entry(name);
   const ForkGuard guard;
   const std::scoped_lock lock(entry.mutex);
-  if (entry.weight) return *entry.weight;
+  if (!entry.weight) entry.weight = pack(name, state_->device);
+  return *entry.weight;
+}
+
+Weight GgufModel::pack(std::string_view name, Device device) const {
+  const State::Entry& entry = state_->entry(name);
   const GgufTensor& stored = state_->tensors[entry.position];
-  const Weight& weight =
-      entry.weight.emplace(entry.blocks, known_format(stored), stored.shape, stored.big_endian, state_->device);
+  Weight weight(entry.blocks, known_format(stored), stored.shape, stored.big_endian, device);
   entry.file.release(entry.blocks);
   return weight;
 }

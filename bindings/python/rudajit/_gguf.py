@@ -27,7 +27,15 @@ class Model(Mapping[str, Weight]):
 
     @cached_property
     def metadata(self) -> dict[str, Any]:
-        return self._file.metadata()
+        return self.metadata_under("")
+
+    def metadata_under(self, prefix: str) -> dict[str, Any]:
+        """The keys that start so, without converting the rest: a vocabulary takes tens of megabytes."""
+        return self._file.metadata(prefix)
+
+    def pack(self, name: str, device: object = "cpu") -> Weight:
+        """A tensor for any device, which the model does not keep."""
+        return self._file.pack(name, device)
 
     def __getitem__(self, name: str) -> Weight:
         if name not in self.tensors:

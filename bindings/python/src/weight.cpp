@@ -108,9 +108,11 @@ nb::object object_of(const MetadataValue& stored) {
       stored.value);
 }
 
-nb::typed<nb::dict, nb::str, nb::any> metadata_of(const GgufModel& model) {
+nb::typed<nb::dict, nb::str, nb::any> metadata_of(const GgufModel& model, std::string_view prefix) {
   nb::dict metadata;
-  for (const auto& [key, value] : model.metadata()) metadata[decode(key)] = object_of(value);
+  for (const auto& [key, value] : model.metadata()) {
+    if (key.starts_with(prefix)) metadata[decode(key)] = object_of(value);
+  }
   return metadata;
 }
 
@@ -133,13 +135,20 @@ Weight weight_named(const GgufModel& model, const nb::str& name) {
   return released([&] { return model.weight(bytes); });
 }
 
+Weight packed_for(const GgufModel& model, const nb::str& name, nb::handle device) {
+  const std::string bytes = encode(name);
+  const Device where = device_of(device);
+  return released([&] { return model.pack(bytes, where); });
+}
+
 const Definitions definitions([](nb::module_& module) {
   define_weight(module);
   nb::class_<GgufModel>(module, "_GgufFile")
       .def("__init__", open_model, "path"_a, "device"_a)
-      .def("metadata", metadata_of)
+      .def("metadata", metadata_of, "prefix"_a)
       .def("tensors", tensors_of)
-      .def("weight", weight_named, "name"_a);
+      .def("weight", weight_named, "name"_a)
+      .def("pack", packed_for, "name"_a, "device"_a);
   nb::list names;
   for (const Format format : Format::all()) names.append(format.name());
   module.attr("formats") = nb::tuple(names);

@@ -52,6 +52,8 @@ class GgufModel {
   [[nodiscard]] std::span<const std::byte> blocks(std::string_view name) const;
   /// Packs the tensor for the model's device on first use, and keeps it. Its pages of the file do not stay resident.
   [[nodiscard]] Weight weight(std::string_view name) const;
+  /// The same, anew and for any device. The model does not keep it.
+  [[nodiscard]] Weight pack(std::string_view name, Device device) const;
 
  private:
   struct State;

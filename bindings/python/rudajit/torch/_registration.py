@@ -1,0 +1,40 @@
+"""How a function becomes torch.ops.rudajit.NAME."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, TypeVar, cast
+
+import torch
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_library = torch.library.Library("rudajit", "DEF")
+
+
+def operation(
+    fake: Callable[..., Any],
+    gradient: tuple[Callable[..., None], Callable[..., Any]] | None = None,
+    mutates: Sequence[str] = (),
+) -> Callable[[Function], Function]:
+    """`fake` gives empty results of the right shapes, and `gradient` is (setup_context, backward)."""
+
+    def register(function: Function) -> Function:
+        name = function.__name__.removeprefix("_")
+
+        def no_gradient(*_: object) -> NoReturn:
+            raise NotImplementedError(f"rudajit.torch.{name} has no gradient")
+
+        _library.define(
+            name + torch.library.infer_schema(function, mutates_args=mutates), tags=[torch.Tag.pt2_compliant_tag]
+        )
+        _library.impl(name, function, "CompositeExplicitAutograd")
+        torch.library.register_fake(f"rudajit::{name}", fake, lib=_library)
+        if not mutates:
+            setup, backward = gradient or (None, no_gradient)
+            torch.library.register_autograd(f"rudajit::{name}", backward, setup_context=setup, lib=_library)
+        return cast(Function, getattr(torch.ops.rudajit, name).default)
+
+    return register
+
+
+def like_first(x: torch.Tensor, *_: object) -> torch.Tensor:
+    return x.new_empty(x.shape)
