@@ -1,6 +1,8 @@
 // Flip, scan and run-length encoding.
 #include "rudajit/arrays.hpp"
 
+#include <cstring>
+#include <memory>
 #include <numeric>
 #include <utility>
 
@@ -73,6 +75,39 @@ nb::any call_scan(nb::handle x, std::string_view op, nb::handle axis, bool exclu
   return call.result(result);
 }
 
+/// On a short input, cutting three views takes longer than all the rest. So its runs are found here, and then copied.
+struct ShortRuns {
+  static constexpr std::int64_t most_records = 2048;
+  static constexpr std::int64_t most_bytes = 8 * most_records;
+
+  static bool hold(const TensorView& x) {
+    auto bytes = static_cast<double>(size_of(x.dtype));
+    for (const std::int64_t size : shape_of(x)) bytes *= static_cast<double>(size);
+    return x.rank > 0 && x.shape[0] <= most_records && bytes > 0 && bytes <= most_bytes;
+  }
+
+  nb::tuple encode(Call& call, const TensorView& x, DType whole, const RunLengthOptions& options) {
+    std::int64_t count = 0;
+    const Runs runs{{values.data(), x.dtype, shape_of(x)},
+                    {offsets.data(), whole, {x.shape[0]}},
+                    {lengths.data(), whole, {x.shape[0]}},
+                    {&count, whole, {1}}};
+    call.run([&] { run_length_encode(call.device(), x, runs, options); });
+    const auto copy = [&](const TensorView& found) {
+      auto shape = found.shape;
+      shape[0] = count;
+      const TensorView& made = call.output("out", nb::none(), found.dtype, std::span(shape).first(found.rank));
+      if (count > 0) std::memcpy(made.data, found.data, count * found.strides[0] * size_of(found.dtype));
+      return call.result(made);
+    };
+    return nb::make_tuple(copy(runs.values), copy(runs.offsets), copy(runs.lengths));
+  }
+
+  std::array<std::byte, most_bytes> values;
+  std::array<std::int64_t, most_records> offsets;
+  std::array<std::int64_t, most_records> lengths;
+};
+
 nb::tuple call_run_length_encode(nb::handle x, std::optional<std::string_view> equal, bool nontrivial, nb::handle out) {
   if (!out.is_none() && !((nb::isinstance<nb::tuple>(out) || nb::isinstance<nb::list>(out)) && nb::len(out) == 3)) {
     throw TypeError("out must be a tuple of three arrays: values, offsets and lengths");
@@ -81,6 +116,11 @@ nb::tuple call_run_length_encode(nb::handle x, std::optional<std::string_view> e
   Call call;
   const TensorView& input = call.input("x", x);
   const DType whole = call.is_torch() ? DType::int64 : DType::uint64;
+  const bool on_host = call.device() == device_at({RUDAJIT_CPU, 0});
+  const RunLengthOptions options{.equal = equal.value_or(""), .nontrivial = nontrivial, .stream = call.stream()};
+  if (on_host && out.is_none() && ShortRuns::hold(input)) {
+    return std::make_unique_for_overwrite<ShortRuns>()->encode(call, input, whole, options);
+  }
   const auto output = [&](const char* name, int place, DType dtype, std::size_t rank) -> const TensorView& {
     const nb::object given = out.is_none() ? nb::none() : nb::object(out[place]);
     return call.output(name, given, dtype, shape_of(input).first(std::min<std::size_t>(rank, input.rank)));
@@ -88,12 +128,10 @@ nb::tuple call_run_length_encode(nb::handle x, std::optional<std::string_view> e
   const std::array views{&output("values", 0, input.dtype, input.rank), &output("offsets", 1, whole, 1),
                          &output("lengths", 2, whole, 1)};
   std::int64_t count = 0;
-  const bool on_host = call.device() == device_at({RUDAJIT_CPU, 0});
   const Runs runs{*views[0], *views[1], *views[2],
                   on_host ? TensorView(&count, whole, {1}) : call.output("count", nb::none(), whole, {})};
   call.run([&] {
-    run_length_encode(call.device(), input, runs,
-                      {.equal = equal.value_or(""), .nontrivial = nontrivial, .stream = call.stream()});
+    run_length_encode(call.device(), input, runs, options);
     if (!on_host) call.device().download(std::as_writable_bytes(std::span(&count, 1)), runs.count.data, call.stream());
   });
   const nb::slice front(static_cast<Py_ssize_t>(count));

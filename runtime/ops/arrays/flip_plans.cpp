@@ -62,13 +62,22 @@ void copy_rows(Launcher& launcher, const Layout& layout, CopyKind kind, bool per
     fill_table(arguments, cells, window);
     piece_cells = piece_bytes / arguments.advance * (window / cells.bytes);
   }
-  set_pieces(arguments.pieces, cells.row, piece_cells, cells.bytes, cells.outer);
+  const i64 row_bytes = cells.row.size * cells.bytes;
+  if (2 * row_bytes <= piece_bytes && !cells.outer.empty() && is_dense_or_flipped(cells.outer[0], row_bytes)) {
+    arguments.row_step = static_cast<int>(cells.outer[0].in);
+    arguments.ends.in += (arguments.row_step < 0 ? row_bytes : 0) - (arguments.reversed ? row_bytes : 0);
+    set_pieces(arguments.pieces, cells.outer[0], piece_bytes / row_bytes, row_bytes, cells.outer.subspan(1));
+  } else {
+    arguments.row_step = 0;
+    set_pieces(arguments.pieces, cells.row, piece_cells, cells.bytes, cells.outer);
+  }
 
   // Streaming pays where the output has long stretches with no gap.
   i64 stretch = 1;
   for (const Extent& extent : layout.extents()) stretch *= extent.out == stretch ? extent.size : 1;
   const i64 bytes = elements_in(layout.extents());
   arguments.streams = kind == CopyKind::apart && bytes >= least_streamed_bytes && stretch >= piece_bytes;
+  arguments.prefetches = bytes >= least_streamed_bytes / 8;
   arguments.tasks = launcher.tasks(bytes, arguments.pieces.count);
   launcher.launch(host_launch({rows_kernel, launcher.target, {permuted}}, arguments.tasks), arguments);
 }

@@ -91,7 +91,7 @@ Number checked_initial(const Scalar& initial, DType type) {
     throw ArgumentError(fmt::format("initial is {:.20g}; {} holds the whole numbers from {:.0f} to {:.0f}", real,
                                     name_of(type), least, most));
   }
-  return number;
+  return std::isnan(real) ? Number(NAN, number.imag()) : number;  // with no payload
 }
 
 void set_initial(ScanStart& start, Number number, DType type) {
@@ -152,12 +152,12 @@ void add_scan_variants(ManifestEntry& entry, const Target& target, std::vector<V
   const int axis = static_cast<int>(entry.integer("axis", -TensorView::max_rank, TensorView::max_rank - 1, {-1}));
   const TensorView x = imagined(entry, shape, dtype, 0);
   Launcher launcher(target, variants);
-  run_scan(launcher, x, x, {.op = op, .axis = axis});
+  run_scan(launcher, x, x, {.op = op, .axis = axis, .exclusive = entry.boolean("exclusive"), .initial = 0.0});
 }
 
 const RegisteredOperation registered({.name = "scan",
                                       .templates = scan_templates,
-                                      .keys = {"shape", "dtype", "op", "axis"},
+                                      .keys = {"shape", "dtype", "op", "axis", "exclusive"},
                                       .add_entry_variants = add_scan_variants});
 
 }  // namespace

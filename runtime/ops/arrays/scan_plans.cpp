@@ -20,7 +20,7 @@ constexpr Parameter op_parameter{.name = "op",
                                  .variables = op_variables};
 
 const std::array host_parameters{element_parameter(), op_parameter, integer_parameter("columns", 1, 0, 64),
-                                 boolean_parameter("contiguous", true), boolean_parameter("vectors", true)};
+                                 boolean_parameter("contiguous", true), boolean_parameter("vectors", true), boolean_parameter("exclusive")};
 const KernelTemplate host_kernel{.name = "scan",
                                  .header = "host/arrays/scan.hpp",
                                  .symbol = "rudajit::host::Scan",
@@ -59,8 +59,8 @@ class HostPlan {
         problem_(problem),
         element_bytes_(size_of(problem.dtype)),
         value_bytes_(size_of(computed_as(problem.dtype))),
-        pack_bytes_(problem.costly ? value_bytes_ : host::vector_bytes_of(launcher.target)),
-        lanes_(pack_bytes_ / value_bytes_),
+        lanes_(problem.costly ? 1 : scan_lanes(host::vector_bytes_of(launcher.target), element_bytes_, value_bytes_)),
+        pack_bytes_(lanes_ * value_bytes_),
         rest_(problem.lines.extents()),
         bytes_(problem.along.size * elements_in(rest_) * element_bytes_) {
     arguments_.in = problem.lines.in;
@@ -95,21 +95,23 @@ class HostPlan {
     if (arguments_.chain.tiles == 0) arguments_.tasks = launcher_.tasks(work(), arguments_.pieces.count);
     const Variant variant(
         host_kernel, launcher_.target,
-        {static_cast<int>(problem_.dtype), problem_.op, static_cast<int>(columns), contiguous, !problem_.costly});
+        {static_cast<int>(problem_.dtype), problem_.op, static_cast<int>(columns), contiguous, !problem_.costly, problem_.start.exclusive});
     launcher_.launch(host_launch(variant, arguments_.tasks), arguments_);
   }
 
  private:
-  static constexpr i64 tile_bytes = 64 << 10;
   static constexpr i64 prefetch_bytes = 4096;
   /// So many lines keep any number of threads busy by themselves.
   static constexpr i64 many_lines = 256;
 
   [[nodiscard]] i64 work() const { return problem_.costly ? 16 * bytes_ : bytes_; }
 
+  /// Reading stalls where a tile starts, so they grow with the array, up to a part of a core's own cache.
+  [[nodiscard]] i64 tile_bytes() const { return std::clamp<i64>(bytes_ >> 25, 1, 4) << 16; }
+
   /// Each of these returns the bytes that a piece writes with no gap.
   i64 cut_along(Extent run, i64 columns, bool contiguous) {
-    const i64 tile_packs = tile_bytes / pack_bytes_;
+    const i64 tile_packs = tile_bytes() / pack_bytes_;
     if (contiguous && 2 * run.size <= lanes_ && !rest_.empty() && rest_[0].is_dense(run.size * element_bytes_)) {
       arguments_.row_elements = static_cast<int>(run.size);
       const i64 each = lanes_ / run.size * run.size * tile_packs;
@@ -119,7 +121,7 @@ class HostPlan {
     } else if (const i64 each = lanes_ / columns * columns * tile_packs;
                run.size > each && elements_in(rest_) < many_lines) {
       set_pieces(arguments_.pieces, run, each, 1, rest_);
-      chain(pack_bytes_, tile_bytes);
+      chain(pack_bytes_, tile_bytes());
     } else {
       set_pieces(arguments_.pieces, run, run.size, 1, rest_);
     }
@@ -133,7 +135,7 @@ class HostPlan {
     const i64 run_bytes = run.size * element_bytes_;
     const i64 lines = elements_in(rest_);
     // A tile's total is under a hundredth of its input.
-    const i64 tile_steps = std::max(tile_bytes / step_bytes, 128 * step_bytes / run_bytes);
+    const i64 tile_steps = std::max(tile_bytes() / step_bytes, 128 * step_bytes / run_bytes);
     i64 strip = run.size;
     if (step_bytes <= most_chained_step_bytes && along.size > tile_steps && lines < many_lines) {
       arguments_.width = run.size;
@@ -166,8 +168,8 @@ class HostPlan {
   const ScanProblem& problem_;
   i64 element_bytes_;
   i64 value_bytes_;
-  i64 pack_bytes_;
   i64 lanes_;
+  i64 pack_bytes_;
   std::span<const Extent> rest_;
   i64 bytes_;
   HostScanArguments arguments_;

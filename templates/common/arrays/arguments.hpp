@@ -83,10 +83,12 @@ struct BlockPlace {
 inline constexpr int piece_bytes = 1024;
 
 struct FlipRowsArguments {
-  Ends ends;  ///< `in` is the low end of the first piece, or its high end if rows are reversed
+  Ends ends;  ///< `in` is the low end of the first piece, or its high end if pieces run backwards
   i64 tasks;
-  bool reversed;
+  bool reversed;  ///< the cells of a row
   bool streams;
+  bool prefetches;
+  int row_step;  ///< in the input, if a piece is several rows; else 0
   int advance;   ///< the bytes of a vector that hold whole cells
   u8 table[64];  ///< where each byte of a vector comes from
   Pieces pieces;
@@ -122,6 +124,11 @@ struct HostScanArguments {
   Pieces pieces;
 };
 
+/// The elements that a scan takes at once: a vector of them, but at most two once they are widened.
+RJ_FN constexpr int scan_lanes(int vector_bytes, int element_bytes, int value_bytes) {
+  return lesser(vector_bytes / element_bytes, 2 * vector_bytes / value_bytes);
+}
+
 /// Of the sums that one step of a piece hands to the next.
 inline constexpr int most_strip_bytes = 8192;
 
@@ -132,7 +139,7 @@ struct HostRunsArguments {
   Chain chain;
 };
 
-inline constexpr int most_tile_records = 1 << 16;
+inline constexpr int most_tile_records = 1 << 17;
 
 // ---- On a GPU
 

@@ -25,18 +25,28 @@ struct product : BuiltIn {
   }
 };
 
-/// A NaN wins. The names min and max are those of the functions that an expression calls.
+/// A NaN wins; `of_numbers` is quicker, and right unless b is one. The names min and max are an expression's functions.
 struct minimum : BuiltIn {
   template <class T>
+  static RJ_FN T of_numbers(T a, T b) {
+    return b < a ? b : a;
+  }
+
+  template <class T>
   static RJ_FN T of(T a, T b) {
-    return b < a || b != b ? b : a;  // NOLINT(misc-redundant-expression)
+    return b != b ? b : of_numbers(a, b);  // NOLINT(misc-redundant-expression)
   }
 };
 
 struct maximum : BuiltIn {
   template <class T>
+  static RJ_FN T of_numbers(T a, T b) {
+    return b > a ? b : a;
+  }
+
+  template <class T>
   static RJ_FN T of(T a, T b) {
-    return b > a || b != b ? b : a;  // NOLINT(misc-redundant-expression)
+    return b != b ? b : of_numbers(a, b);  // NOLINT(misc-redundant-expression)
   }
 };
 

@@ -15,6 +15,10 @@ struct Packs {
   static constexpr int parts = Type::parts;
   static constexpr int element_bytes = sizeof(arrays::Stored<Type>);
   static constexpr int count = Lanes * parts;
+  static constexpr bool floats = same_type<Real, float> || same_type<Real, double>;
+  /// Built-in operators work on whole packs, and have an identity, which saves masks and branches.
+  static constexpr bool built_in =
+      same_type<Op, expression::scans::sum> || (parts == 1 && __is_base_of(expression::scans::BuiltIn, Op));
   /// The lanes that hold whole steps.
   static constexpr int advance = Columns == 0 ? Lanes : Lanes / Columns * Columns;
 
@@ -52,7 +56,13 @@ struct Packs {
       return as<Raw>(convert<Vector<_Float16, count>>(pack));
     } else if constexpr (same_type<Type, arrays::elements::bfloat16>) {
       const auto bits = as<Vector<u32, count>>(pack);
-      return convert<Raw>(pack == pack ? (bits + 0x7fffU + ((bits >> 16) & 1U)) >> 16 : 0x7fffU);  // NOLINT
+      auto rounded = bits + 0x7fffU + ((bits >> 16) & 1U);
+      // Only an expression can make a NaN with low bits, whose carry would turn it into a number.
+      if (!built_in) rounded = pack == pack ? rounded : ~0U;  // NOLINT(misc-redundant-expression)
+      const auto halves = as<Vector<u16, 2 * count>>(rounded);
+      return [&]<int... Index>(Indices<int, Index...>) RJ_INLINE {
+        return __builtin_shufflevector(halves, halves, (2 * Index + 1)...);
+      }(IndicesTo<count>{});
     } else {
       return generate<Raw>([&](int i) RJ_INLINE { return Type::narrow(pack[i]); });
     }
@@ -66,16 +76,37 @@ struct Packs {
     }
   }
 
+  /// For a built-in operator.
+  static RJ_FN Pack identity() {
+    Real value;
+    if constexpr (same_type<Op, expression::scans::sum>) {
+      value = -Real{};
+    } else if constexpr (same_type<Op, expression::scans::product>) {
+      value = 1;
+    } else if constexpr (floats) {
+      value = same_type<Op, expression::scans::minimum> ? __builtin_inff() : -__builtin_inff();
+    } else {
+      constexpr auto least = static_cast<Real>(Real(-1) < 0 ? 1ULL << (8 * sizeof(Real) - 1) : 0);
+      value = same_type<Op, expression::scans::minimum> ? static_cast<Real>(~least) : least;
+    }
+    return value - Pack{};
+  }
+
   static RJ_FN Positions positions(int row_elements = Lanes) {
     const int reciprocal = divide_up(1 << 12, row_elements);
-    return generate<Positions>([&](int i)
-                                   RJ_INLINE { return i / parts - (i / parts * reciprocal >> 12) * row_elements; });
+    const auto at = generate<Positions>(
+        [&](int i) RJ_INLINE { return i / parts - (i / parts * reciprocal >> 12) * row_elements; });
+    // Masks that it knows, the compiler folds into slower shuffles.
+    if constexpr (sizeof at == 64) return opaque(at);
+    return at;
   }
 
   /// An expression is applied lane by lane, and the compiler makes vector code of that where it can.
+  template <bool Numbers = false>
   static RJ_FN Pack combine(Pack a, Pack b) {
-    if constexpr (same_type<Op, expression::scans::sum> ||
-                  (parts == 1 && __is_base_of(expression::scans::BuiltIn, Op))) {
+    if constexpr (Numbers) {
+      return Op::of_numbers(a, b);
+    } else if constexpr (built_in) {
       return Op::template of<Pack>(a, b);
     } else if constexpr (parts == 1) {
       return generate<Pack>([&](int i) RJ_INLINE { return Op::template of<Value>(Value(a[i]), Value(b[i])); });
@@ -91,36 +122,47 @@ struct Packs {
     }
   }
 
-  /// Each element moves up by `Distance`, and the first stay.
+  /// Each element moves up by `Distance`, and the last of `below` follow.
   template <int Distance>
-  static RJ_FN Pack shifted(Pack pack) {
-    return shuffle(pack, pack, [](int i) { return i < Distance * parts ? i : i - Distance * parts; });
+  static RJ_FN Pack shifted(Pack below, Pack pack) {
+    return shuffle(below, pack, [](int i) { return i + count - Distance * parts; });
   }
 
-  /// No operator needs an identity: an element with nothing before it just keeps its value.
-  template <int Distance = Columns>
+  /// The last step, in the lanes of every step.
+  static RJ_FN Pack spread(Pack pack) {
+    if constexpr (Columns == 0) return pack;
+    return shuffle(pack, pack, [](int i) { return (advance - Columns) * parts + i % greater(1, Columns * parts); });
+  }
+
+  /// With `Packed`, the pack holds several rows.
+  template <bool Packed, bool Numbers, int Distance = Columns>
   static RJ_FN Pack scanned(Pack pack, Positions at) {
     if constexpr (Distance == 0 || Distance >= advance) {
       return pack;
+    } else if constexpr (built_in && !Packed) {
+      return scanned<Packed, Numbers, 2 * Distance>(combine<Numbers>(shifted<Distance>(identity(), pack), pack), at);
     } else {
-      const Pack combined = combine(shifted<Distance>(pack), pack);
-      return scanned<2 * Distance>(at >= Distance ? combined : pack, at);
+      const Pack combined = combine<Numbers>(shifted<Distance>(pack, pack), pack);
+      return scanned<Packed, Numbers, 2 * Distance>(at >= Distance ? combined : pack, at);
     }
   }
 
-  /// The results for the next pack. `carry` has each column's latest inclusive result, in the lanes of every step.
-  static RJ_FN Pack next(Pack pack, Pack& carry, bool carries, bool exclusive, Positions at) {
-    pack = scanned(pack, at);
-    if (carries) pack = combine(carry, pack);
-    const Pack before = carry;
-    if constexpr (Columns == 0) {
-      carry = pack;
-      return exclusive ? before : pack;
-    } else {
-      carry = shuffle(pack, pack, [](int i) { return (advance - Columns) * parts + i % (Columns * parts); });
-      if (exclusive) return first_step_from(before, shifted<Columns>(pack), at);
-      return pack;
+  /// The results for the next pack. `carry` has each column's latest inclusive result, spread. Until it `carries`, it
+  /// is a built-in operator's identity.
+  template <bool Exclusive, bool Packed, bool Numbers = false>
+  static RJ_FN Pack next(Pack pack, Pack& carry, bool carries, Positions at) {
+    if constexpr (!Numbers && floats && Columns > 0 && requires { Op::of_numbers(pack, pack); }) {
+      if (__builtin_reduce_or(pack != pack) == 0) [[likely]] {  // NOLINT(misc-redundant-expression)
+        return next<Exclusive, Packed, true>(pack, carry, carries, at);
+      }
     }
+    const Pack before = carry;
+    const Pack own = scanned<Packed, Numbers>(pack, at);
+    pack = built_in || carries ? combine<Numbers>(before, own) : own;
+    // The same bits either way, but the first keeps the shuffle out of the chain from pack to pack.
+    carry = built_in ? combine<Numbers>(before, spread(own)) : spread(pack);
+    if constexpr (Exclusive) return first_step_from(before, shifted<Columns>(pack, pack), at);
+    return pack;
   }
 
   static RJ_FN Pack first_step_from(Pack first, Pack rest, Positions at) {

@@ -20,6 +20,10 @@ class RunLength {
   static constexpr int burst_words = Fields == 0 ? 1 : greater(1, lesser(8, 32 / record_bytes));
   static constexpr int burst_records = burst_words * word_bits;
   static constexpr bool gathers_values = Contiguous && Fields > 0;
+  static constexpr bool in_vectors =
+      gathers_values && Type::parts == 1 && same_type<Equal, expression::runs::all_fields>;
+  /// The last vector of fields reads this many records too far.
+  static constexpr int reach = in_vectors && Fields > 1 ? 1 + word_bits / greater(Fields, 1) : 0;
   static constexpr int prefetch_bytes = 4096;
   using Numbers = Writer<burst_records * sizeof(u64)>;
   using Values = Writer<burst_records * record_bytes>;
@@ -91,22 +95,13 @@ class RunLength {
 #endif
   }
 
-  /// Of 64 records from `first` on.
-  [[nodiscard]] RJ_FN u64 heads(i64 first) const {
-    constexpr bool in_vectors = gathers_values && Type::parts == 1 && same_type<Equal, expression::runs::all_fields>;
-    // The last vector of fields reaches past the last record.
-    constexpr int reach = in_vectors && Fields > 1 ? word_bits + 1 + word_bits / greater(Fields, 1) : word_bits;
-    u64 bits = 0;
-    if (first == 0 || first + reach > runs_.records) [[unlikely]] {
-      const int count = lesser<i64>(word_bits, runs_.records - first + 1);
-      RJ_LOOP
-      for (int i = 0; i < count; ++i) bits |= u64{is_head(first + i)} << i;
-      return bits;
-    }
+  /// Of 64 records from `first` on, which are neither the first nor within `reach` of the end.
+  [[nodiscard]] RJ_FN u64 inner_heads(i64 first) const {
     if (gathers_values) prefetch(record(first) + prefetch_bytes, word_bits * record_bytes);
     if constexpr (in_vectors && Fields == 1) {
       return differing_fields(record(first));
     } else if constexpr (in_vectors) {
+      u64 bits = 0;
       for (int i = 0; i < word_bits; i += word_bits / Fields) {
         bits |= any_of_groups(differing_fields(record(first + i))) << i;
       }
@@ -119,16 +114,34 @@ class RunLength {
     }
   }
 
-  RJ_FN void read_burst(i64 first, u64* words, Edges& total) const {
-    u64 found[burst_words + 1];
-    RJ_LOOP
-    for (int i = 0; i < burst_words; ++i) found[i] = heads(first + i * word_bits);
-    found[burst_words] = Nontrivial && is_head(first + burst_records);
-    for (int i = 0; i < burst_words; ++i, first += word_bits) {
-      const u64 edges = words[i] = arrays::edges_of<Nontrivial>(found[i], found[i + 1] & 1, runs_.records - first);
-      total.count += __builtin_popcountll(edges);
-      total.last = edges == 0 ? total.last : first + word_bits - 1 - __builtin_clzll(edges);
+  [[nodiscard]] RJ_FN bool is_inner(i64 first, int count) const { return first > 0 && first + count + reach <= runs_.records; }
+
+  [[nodiscard]] RJ_FN u64 edges_near_an_end(i64 first) const {
+    u64 heads = 0;
+    if (is_inner(first, word_bits)) {
+      heads = inner_heads(first);
+    } else {
+      RJ_LOOP
+      for (int i = 0; i < lesser<i64>(word_bits, runs_.records - first + 1); ++i) heads |= u64{is_head(first + i)} << i;
     }
+    return arrays::edges_of<Nontrivial>(heads, Nontrivial && is_head(first + word_bits), runs_.records - first);
+  }
+
+  /// Returns the number of edges.
+  RJ_FN int read_burst(i64 first, u64* words) const {
+    int count = 0;
+    if (is_inner(first, burst_records)) [[likely]] {
+      u64 heads[burst_words + 1];
+      for (int i = 0; i < burst_words; ++i) heads[i] = inner_heads(first + i * word_bits);
+      heads[burst_words] = Nontrivial && is_head(first + burst_records);
+      for (int i = 0; i < burst_words; ++i) {
+        count += __builtin_popcountll(words[i] = arrays::edges_of<Nontrivial>(heads[i], heads[i + 1] & 1, word_bits));
+      }
+    } else {
+      RJ_LOOP
+      for (int i = 0; i < burst_words; ++i) count += __builtin_popcountll(words[i] = edges_near_an_end(first + i * word_bits));
+    }
+    return count;
   }
 
   /// Appends the positions of the bits. It may write 64 in all.
@@ -227,7 +240,12 @@ class RunLength {
       for (i64 at = 0; at < greater(to_write, to_read); at += burst_records) {
         u64* words = buffers.edges + at / word_bits;
         if (at < to_write) write_burst(written * tile_records + at, words, before);
-        if (at < to_read) read_burst(read * tile_records + at, words, found);
+        if (at < to_read) found.count += read_burst(read * tile_records + at, words);
+      }
+      if (found.count > 0) {
+        i64 word = (to_read - 1) / word_bits;
+        while (buffers.edges[word] == 0) --word;
+        found.last = read * tile_records + (word + 1) * word_bits - 1 - __builtin_clzll(buffers.edges[word]);
       }
       if (read != no_tile) store(total, found);
       if (written == arguments.chain.tiles - 1) arrays::finish_runs<Nontrivial>(runs_, before.count, before.last);

@@ -8,9 +8,9 @@ namespace rudajit::host {
 
 /// `Columns` is as in Packs. Without `Contiguous`, the elements of a run are gathered and scattered. Without `Vectors`,
 /// a pack is one element, which spares a costly operator the extra steps of a scan within a pack.
-template <class Type, class Op, int Columns, bool Contiguous, bool Vectors>
+template <class Type, class Op, int Columns, bool Contiguous, bool Vectors, bool Exclusive>
 class Scan {
-  static constexpr int lane_count = Vectors ? vector_bytes / (Type::parts * sizeof(typename Type::Real)) : 1;
+  static constexpr int lane_count = Vectors ? arrays::scan_lanes(vector_bytes, sizeof(arrays::Stored<Type>), sizeof(typename Type::Value)) : 1;
   using P = Packs<Type, Op, lane_count, Columns>;
   using Pack = typename P::Pack;
   using Raw = typename P::Raw;
@@ -46,12 +46,17 @@ class Scan {
   RJ_FN Scan(const Arguments& arguments, Out::Buffer& buffer)
       : arguments_(arguments),
         writer_(buffer, Contiguous && arguments.streams),
-        initial_(P::filled(arguments.start.value<typename Type::Value>())),
+        initial_(arguments.start.has_initial ? P::filled(arguments.start.value<typename Type::Value>()) : nothing()),
         in_stride_(Contiguous ? element_bytes : arguments.element.in),
         out_stride_(Contiguous ? element_bytes : arguments.element.out),
         ahead_(arguments.ahead),
-        has_initial_(arguments.start.has_initial),
-        exclusive_(arguments.start.exclusive) {}
+        has_initial_(arguments.start.has_initial) {}
+
+  /// A carry that stands for no elements.
+  static RJ_FN Pack nothing() {
+    if constexpr (P::built_in) return P::identity();
+    return Pack{};
+  }
 
   [[nodiscard]] RJ_FN Piece piece_at(const Cursor& cursor) const {
     const bool counts_steps = wide && arguments_.width > 0;
@@ -128,7 +133,7 @@ class Scan {
             const bool started = !Packed && (wide ? step : pack) > 0;
             if (wide || Packed) carry = started ? carries[pack] : initial_;
             const Pack loaded = load_pack(in + at * in_stride_, count, piece.width - at);
-            const Pack result = P::next(loaded, carry, started || has_initial_, exclusive_, positions);
+            const Pack result = P::template next<Exclusive, Packed>(loaded, carry, started || has_initial_, positions);
             if (wide) carries[pack] = carry;
             return result;
           });
@@ -163,7 +168,8 @@ class Scan {
       const bool has_prefix = !starts_line(written_tile);
       const bool takes_initial = has_initial_ && starts_line(read_tile);
       auto* carries = reinterpret_cast<Pack*>(total);
-      Pack carry = initial_;
+      const Pack first_carry = takes_initial ? initial_ : nothing();
+      Pack carry = first_carry;
       Pack prefix = prefixes[0];
       for (i64 step = 0; step < greater(written.steps, read.steps); ++step) {
         Pack* own = held + step * step_packs;
@@ -176,15 +182,14 @@ class Scan {
               if (!has_prefix) return own[pack];
               if (wide) prefix = prefixes[pack];
               const Pack result = P::combine(prefix, own[pack]);
-              return exclusive_ && (wide ? step : pack) == 0 ? P::first_step_from(prefix, result, positions) : result;
+              return Exclusive && (wide ? step : pack) == 0 ? P::first_step_from(prefix, result, positions) : result;
             });
           }
           const u8* in = read.in + step * arguments_.step.in;
           each_pack(first, read_width, P::advance, [&](i64 pack, i64 at, int count) RJ_INLINE {
             const bool started = (wide ? step : pack) > 0;
-            if (wide) carry = started ? carries[pack] : initial_;
-            own[pack] = P::next(load_pack(in + at * in_stride_, count, read_width - at), carry,
-                                started || takes_initial, exclusive_, positions);
+            if (wide) carry = started ? carries[pack] : first_carry;
+            own[pack] = P::template next<Exclusive, false>(load_pack(in + at * in_stride_, count, read_width - at), carry, started || takes_initial, positions);
             if (wide) carries[pack] = carry;
           });
         }
@@ -200,7 +205,6 @@ class Scan {
   i64 out_stride_;
   i64 ahead_;
   bool has_initial_;
-  bool exclusive_;
 };
 
 }  // namespace rudajit::host

@@ -64,6 +64,10 @@ def flip(shape: tuple[int, ...], axes: list[int], dtype: torch.dtype, memory: Me
     return Race(lambda: rj.flip(x, axes, out=out), lambda: torch.flip(x, axes), 2 * x.nbytes, right)
 
 
+def flip_transposed(shape: tuple[int, ...], axes: list[int], dtype: torch.dtype, memory: Memory) -> Race:
+    return flip(shape, axes, dtype, memory, transposed=True)
+
+
 def scan(shape: tuple[int, ...], axis: int, dtype: torch.dtype, op: str, memory: Memory) -> Race:
     x = memory.filled(shape, dtype)
     if op == "product":
@@ -85,7 +89,7 @@ def runs(shape: tuple[int, ...], mean_run: int, dtype: torch.dtype, memory: Memo
         part.view(len(part), -1).copy_(block[: len(part), None])
     numbers = [torch.empty(len(x), dtype=torch.int64, device=x.device) for _ in range(2)]
     out = (memory.array(1, x.shape, dtype), *numbers)
-    ours = partial(rj.run_length_encode, x, out=None if len(x) <= 1000 else out)
+    ours = partial(rj.run_length_encode, x, out=out if len(x) > 1000 else None)
     values, offsets, lengths = ours()
     heads = (x[1:] != x[:-1]).view(len(x) - 1, -1).any(1).nonzero()[:, 0] + 1
     right = torch.equal(offsets[1:], heads) and torch.equal(values, x[offsets])
@@ -106,6 +110,8 @@ def cases(seed: int) -> Iterator[tuple[Any, ...]]:
     for _ in range(6):
         shape = (-1, *(round(2 ** draw.uniform(1, 7)) for _ in range(draw.randint(1, 3))))
         yield flip, shape, sorted(draw.sample(range(len(shape)), 2)), draw.choice(list(ELEMENTS.values()))
+    for dtype in u8, f32:
+        yield flip_transposed, (-1, 3001), [0], dtype
     for dtype in u8, f16, torch.bfloat16, torch.int32, f32, torch.int64, torch.float64:
         yield scan, (-1,), 0, dtype, "sum"
     yield scan, (-1,), 0, torch.int32, "product"
