@@ -91,19 +91,35 @@ struct Small {
   }
 };
 
-/// Rounds to nearest, ties to even. What is too large becomes `Overflow`.
-template <int MantissaBits, u32 Overflow>
-RJ_FN u8 to_float8(float value) {
-  constexpr u32 bias = (1U << (6 - MantissaBits)) - 1;
-  constexpr int dropped = 23 - MantissaBits;
-  // Adding this leaves a subnormal's steps in the low bits.
-  constexpr u32 aligner = (127 - bias + dropped + 1) << 23;
-  const u32 bits = bits_as<u32>(value) & 0x7fffffffU;
-  const u32 subnormal = bits_as<u32>(bits_as<float>(bits) + bits_as<float>(aligner)) - aligner;
-  const u32 normal = (bits - ((127 - bias) << 23) + (1U << (dropped - 1)) - 1 + ((bits >> dropped) & 1)) >> dropped;
-  const u32 code = bits < (128 - bias) << 23 ? subnormal : lesser(normal, Overflow);
-  return static_cast<u8>((bits > 0x7f800000U ? 0x7f : code) | ((bits_as<u32>(value) >> 24) & 0x80));
-}
+/// What is too large for it becomes `Overflow`. `half_bits` and `code` take vectors too.
+template <int MantissaBits, u8 Greatest, u32 Overflow>
+struct Float8 : Small<u8, Greatest> {
+  static constexpr u32 bias = (1U << (6 - MantissaBits)) - 1;
+  /// Moved to an f16's top bits, subnormals included, a value reads too small by this factor.
+  static constexpr float scale = 1 << (15 - bias);
+
+  template <class Bits>
+  static RJ_FN Bits half_bits(Bits stored) {
+    const Bits moved = (stored & 0x7f) << (10 - MantissaBits) | (stored & 0x80) << 8;
+    return (stored & 0x7f) > Greatest ? Bits(moved | 0x7e00) : moved;
+  }
+
+  /// Rounds to nearest, ties to even.
+  template <class Bits, class Float>
+  static RJ_FN Bits code(Float value) {
+    constexpr int dropped = 23 - MantissaBits;
+    // Adding this leaves a subnormal's steps in the low bits.
+    constexpr u32 aligner = (127 - bias + dropped + 1) << 23;
+    const Bits bits = bits_as<Bits>(value) & 0x7fffffffU;
+    const Bits subnormal = bits_as<Bits>(bits_as<Float>(bits) + bits_as<float>(aligner)) - aligner;
+    const Bits normal = (bits - ((127 - bias) << 23) + (1U << (dropped - 1)) - 1 + ((bits >> dropped) & 1)) >> dropped;
+    const Bits number = bits < (128 - bias) << 23 ? subnormal : normal < Overflow ? normal : Overflow;
+    return (bits > 0x7f800000U ? 0x7fU : number) | ((bits_as<Bits>(value) >> 24) & 0x80);
+  }
+
+  static RJ_FN float widen(u8 stored) { return from_f16(half_bits<u16>(stored)) * scale; }
+  static RJ_FN u8 narrow(float value) { return static_cast<u8>(code<u32>(value)); }
+};
 
 template <class Part>
 struct Pair : Part {
@@ -140,19 +156,8 @@ struct bfloat16 : Small<u16, 0x7f80> {
   static RJ_FN u16 narrow(float value) { return to_bf16(value); }
 };
 
-struct float8_e4m3fn : Small<u8, 0x7e> {
-  /// Moved to an f16's top bits, subnormals included, it reads 2^8 too small.
-  static RJ_FN float widen(u8 stored) {
-    return from_f16((stored & 0x7f) == 0x7f ? 0x7e00 : (stored & 0x7f) << 7 | (stored & 0x80) << 8) * 256.0F;
-  }
-  static RJ_FN u8 narrow(float value) { return to_float8<3, 0x7f>(value); }
-};
-
-struct float8_e5m2 : Small<u8, 0x7c> {
-  static RJ_FN float widen(u8 stored) { return from_f16(stored << 8); }
-  static RJ_FN u8 narrow(float value) { return to_float8<2, 0x7c>(value); }
-};
-
+using float8_e4m3fn = Float8<3, 0x7e, 0x7f>;
+using float8_e5m2 = Float8<2, 0x7c, 0x7c>;
 using complex32 = Pair<float16>;
 using complex64 = Pair<float32>;
 using complex128 = Pair<float64>;

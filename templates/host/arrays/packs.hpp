@@ -7,6 +7,12 @@
 
 namespace rudajit::host {
 
+template <class V>
+struct Halves {
+  V first;
+  V second;
+};
+
 /// A pack holds `Lanes` elements: steps along the axis, of `Columns` each. With 0 columns it is part of one step.
 template <class Type, class Op, int Lanes, int Columns>
 struct Packs {
@@ -45,8 +51,16 @@ struct Packs {
     } else if constexpr (same_type<Type, arrays::elements::bfloat16>) {
       return as<Pack>(convert<Vector<u32, count>>(raw) << 16);
     } else {
-      return generate<Pack>([&](int i) RJ_INLINE { return Type::widen(raw[i]); });
+      return convert<Pack>(as<Vector<_Float16, count>>(Type::half_bits(convert<Vector<u16, count>>(raw)))) * Type::scale;
     }
+  }
+
+  /// In the top half of each word.
+  static RJ_FN Vector<u32, count> rounded_to_bfloat16(Pack pack) {
+    const auto bits = as<Vector<u32, count>>(pack);
+    const auto rounded = bits + 0x7fffU + ((bits >> 16) & 1U);
+    // Only an expression can make a NaN with low bits, whose carry would turn it into a number.
+    return built_in ? rounded : pack == pack ? rounded : ~0U;  // NOLINT(misc-redundant-expression)
   }
 
   static RJ_FN Raw narrow(Pack pack) {
@@ -55,16 +69,41 @@ struct Packs {
     } else if constexpr (__is_base_of(arrays::elements::float16, Type)) {
       return as<Raw>(convert<Vector<_Float16, count>>(pack));
     } else if constexpr (same_type<Type, arrays::elements::bfloat16>) {
-      const auto bits = as<Vector<u32, count>>(pack);
-      auto rounded = bits + 0x7fffU + ((bits >> 16) & 1U);
-      // Only an expression can make a NaN with low bits, whose carry would turn it into a number.
-      if (!built_in) rounded = pack == pack ? rounded : ~0U;  // NOLINT(misc-redundant-expression)
-      const auto halves = as<Vector<u16, 2 * count>>(rounded);
+      const auto halves = as<Vector<u16, 2 * count>>(rounded_to_bfloat16(pack));
       return [&]<int... Index>(Indices<int, Index...>) RJ_INLINE {
         return __builtin_shufflevector(halves, halves, (2 * Index + 1)...);
       }(IndicesTo<count>{});
     } else {
-      return generate<Raw>([&](int i) RJ_INLINE { return Type::narrow(pack[i]); });
+      return convert<Raw>(Type::template code<Vector<u32, count>>(pack));
+    }
+  }
+
+  /// Where a pack takes two vectors, a row's even elements go in the first and its odd ones in the second. Only the
+  /// sums of pairs then need a scan, in one vector.
+  template <bool Packed>
+  static constexpr bool paired = built_in && !Packed && Columns == 1 && parts == 1 && sizeof(Pack) == 2 * vector_bytes;
+
+  template <bool Packed>
+  static RJ_FN Pack from_memory(Raw raw) {
+    if constexpr (!paired<Packed>) {
+      return widen(raw);
+    } else if constexpr (same_type<Type, arrays::elements::bfloat16>) {
+      return as<Pack>(Halves<Words>{as<Words>(raw) << 16, as<Words>(raw) & 0xffff0000U});
+    } else {
+      return widen(shuffle(raw, raw, [](int i) { return 2 * i % count + 2 * i / count; }));
+    }
+  }
+
+  template <bool Packed>
+  static RJ_FN Raw to_memory(Pack pack) {
+    if constexpr (!paired<Packed>) {
+      return narrow(pack);
+    } else if constexpr (same_type<Type, arrays::elements::bfloat16>) {
+      const auto [even, odd] = as<Halves<Words>>(rounded_to_bfloat16(pack));
+      return as<Raw>(blend_bits(0xffff0000U, odd, even >> 16));
+    } else {
+      const Raw raw = narrow(pack);
+      return shuffle(raw, raw, [](int i) { return i / 2 + i % 2 * (count / 2); });
     }
   }
 
@@ -147,6 +186,20 @@ struct Packs {
     }
   }
 
+  template <bool Exclusive, bool Numbers>
+  static RJ_FN Pack next_pairs(Pack pack, Pack& carry) {
+    using Pairs = Packs<Type, Op, Lanes / 2, 1>;
+    const auto [even, odd] = as<Halves<Floats>>(pack);
+    const Floats before = as<Halves<Floats>>(carry).first;
+    const Floats own = Pairs::template scanned<false, Numbers>(Pairs::template combine<Numbers>(even, odd), {});
+    const Floats to_odd = Pairs::template combine<Numbers>(before, own);
+    const Floats before_even = Pairs::template shifted<1>(before, to_odd);
+    const Floats to_even = Pairs::template combine<Numbers>(before_even, even);
+    const Floats after = Pairs::spread(to_odd);
+    carry = as<Pack>(Halves<Floats>{after, after});
+    return as<Pack>(Exclusive ? Halves<Floats>{before_even, to_even} : Halves<Floats>{to_even, to_odd});
+  }
+
   /// The results for the next pack. `carry` has each column's latest inclusive result, spread. Until it `carries`, it
   /// is a built-in operator's identity.
   template <bool Exclusive, bool Packed, bool Numbers = false>
@@ -156,6 +209,7 @@ struct Packs {
         return next<Exclusive, Packed, true>(pack, carry, carries, at);
       }
     }
+    if constexpr (paired<Packed>) return next_pairs<Exclusive, Numbers>(pack, carry);
     const Pack before = carry;
     const Pack own = scanned<Packed, Numbers>(pack, at);
     pack = built_in || carries ? combine<Numbers>(before, own) : own;

@@ -24,7 +24,7 @@ class RunLength {
       gathers_values && Type::parts == 1 && same_type<Equal, expression::runs::all_fields>;
   /// The last vector of fields reads this many records too far.
   static constexpr int reach = in_vectors && Fields > 1 ? 1 + word_bits / greater(Fields, 1) : 0;
-  static constexpr int prefetch_bytes = 4096;
+  static constexpr int prefetch_bytes = 8192;
   using Numbers = Writer<burst_records * sizeof(u64)>;
   using Values = Writer<burst_records * record_bytes>;
 

@@ -66,21 +66,23 @@ class Scan {
             .width = counts_steps ? arguments_.width : cursor.size()};
   }
 
+  template <bool Packed>
   [[nodiscard]] RJ_FN Pack load_pack(const u8* from, int count, i64 room) const {
     __builtin_prefetch(from + ahead_);
     if constexpr (Contiguous) {
-      if (__builtin_constant_p(count) && count == lane_count) return P::widen(load<Raw>(from));
-      return P::widen(load_first<Raw>(from, count * element_bytes, room * element_bytes));
+      if (__builtin_constant_p(count) && count == lane_count) return P::template from_memory<Packed>(load<Raw>(from));
+      return P::template from_memory<Packed>(load_first<Raw>(from, count * element_bytes, room * element_bytes));
     } else {
-      return P::widen(P::template generate<Raw>([&](int i) RJ_INLINE {
+      return P::template from_memory<Packed>(P::template generate<Raw>([&](int i) RJ_INLINE {
         const u8* element = from + lesser(i / P::parts, count - 1) * in_stride_;
         return load<arrays::Stored<Type>>(element).part[i % P::parts];
       }));
     }
   }
 
+  template <bool Packed>
   RJ_FN void store_pack(u8* to, Pack pack, int count) const {
-    const Raw raw = P::narrow(pack);
+    const Raw raw = P::template to_memory<Packed>(pack);
     if constexpr (!Contiguous) {
       const auto* elements = reinterpret_cast<const u8*>(&raw);
       for (int i = 0; i < count; ++i)
@@ -104,12 +106,12 @@ class Scan {
   }
 
   /// The same, storing what `visit` gives.
-  template <class Visit>
+  template <bool Packed, class Visit>
   RJ_FN void write_packs(u8* run, i64 first, i64 width, int advance, const Visit& visit) {
     const i64 start = first * advance;
     u8* to = writer_.open(run + start * out_stride_);
     each_pack(first, width, advance, [&](i64 pack, i64 at, int count) RJ_INLINE {
-      store_pack(to + (at - start) * out_stride_, visit(pack, at, count), count);
+      store_pack<Packed>(to + (at - start) * out_stride_, visit(pack, at, count), count);
     });
     writer_.close(lesser<i64>(width - start, burst_packs * advance) * element_bytes);
   }
@@ -129,10 +131,10 @@ class Scan {
         const u8* in = piece.in + step * arguments_.step.in;
         u8* out = piece.out + step * arguments_.step.out;
         for (i64 first = 0; first * advance < piece.width; first += burst_packs) {
-          write_packs(out, first, piece.width, advance, [&](i64 pack, i64 at, int count) RJ_INLINE {
+          write_packs<Packed>(out, first, piece.width, advance, [&](i64 pack, i64 at, int count) RJ_INLINE {
             const bool started = !Packed && (wide ? step : pack) > 0;
             if (wide || Packed) carry = started ? carries[pack] : initial_;
-            const Pack loaded = load_pack(in + at * in_stride_, count, piece.width - at);
+            const Pack loaded = load_pack<Packed>(in + at * in_stride_, count, piece.width - at);
             const Pack result = P::template next<Exclusive, Packed>(loaded, carry, started || has_initial_, positions);
             if (wide) carries[pack] = carry;
             return result;
@@ -178,7 +180,7 @@ class Scan {
         for (i64 first = 0; first * P::advance < greater(written_width, read_width); first += burst_packs) {
           if (first * P::advance < written_width) {
             u8* out = written.out + step * arguments_.step.out;
-            write_packs(out, first, written_width, P::advance, [&](i64 pack, i64 /*at*/, int /*count*/) RJ_INLINE {
+            write_packs<false>(out, first, written_width, P::advance, [&](i64 pack, i64 /*at*/, int /*count*/) RJ_INLINE {
               if (!has_prefix) return own[pack];
               if (wide) prefix = prefixes[pack];
               const Pack result = P::combine(prefix, own[pack]);
@@ -189,7 +191,7 @@ class Scan {
           each_pack(first, read_width, P::advance, [&](i64 pack, i64 at, int count) RJ_INLINE {
             const bool started = (wide ? step : pack) > 0;
             if (wide) carry = started ? carries[pack] : first_carry;
-            own[pack] = P::template next<Exclusive, false>(load_pack(in + at * in_stride_, count, read_width - at), carry, started || takes_initial, positions);
+            own[pack] = P::template next<Exclusive, false>(load_pack<false>(in + at * in_stride_, count, read_width - at), carry, started || takes_initial, positions);
             if (wide) carries[pack] = carry;
           });
         }
