@@ -64,9 +64,8 @@ class Placed:
     def read(self):
         """The values now. Nothing around them may have changed."""
         memory = np.array(self.memory if isinstance(self.memory, np.ndarray) else self.memory.cpu().numpy())
-        view = self.view(memory.view(self.dtype))
-        values = view.copy()
-        view[...] = np.full(self.dtype.itemsize, GUARD, np.uint8).view(self.dtype)[0]
+        values = self.view(memory.view(self.dtype)).copy()
+        self.view(memory.view(f"V{self.dtype.itemsize}"))[...] = bytes([GUARD] * self.dtype.itemsize)
         assert (memory == GUARD).all()
         return values
 

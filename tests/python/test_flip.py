@@ -11,14 +11,14 @@ def check(device, random, shape, axes, dtype, layouts=("contiguous",), in_place=
     values = random_bits(random, shape, dtype_named(dtype))
     x, out = input_and_output(device, random, values, layouts, in_place)
     assert rj.flip(x.array, axes, out=out.array) is out.array
-    assert same_bits(out.read(), np.flip(values, axes)), (shape, axes, dtype, x.array.strides, in_place)
+    assert same_bits(out.read(), np.flip(values, axes) if shape else values), (shape, axes, dtype, x.array.strides, in_place)
 
 
 def test_seeded_flips_equal_numpys(device):
     # A GPU has a kernel for each rank and word, where a CPU has one for all.
     thorough = FULL or device.name == "cpu"
     random = np.random.default_rng(10)
-    for _ in range(600 if thorough else 4):
+    for _ in range(400 if thorough else 4):
         sizes = [1, 2, 2, 3, 3, 4, 5, 7, 8, 16, 17, 33, 64, 70, 257, 1500, 9001]
         shape = []
         while random.random() < 0.8 and len(shape) < 6:

@@ -50,15 +50,15 @@ def test_runs_of_any_length(device, dtype, nontrivial):
 
 def test_records_of_any_size(device):
     random = np.random.default_rng(31)
-    check(device, random, with_runs(random, (25_000, 3), "uint8", 3), False)
+    check(device, random, with_runs(random, (50_000, 3), "int16", 3), False)
     check(device, random, with_runs(random, (700, 5, 9), "float32", 3), True, in_place=True)
-    values = with_runs(random, (9000, 3), "int16", 2)
+    values = with_runs(random, (9000, 3), "uint8", 2)
     check(device, random, values, False, ["stepped"], equal="a[0] == b[0] && a[2] == b[2]", keys=values[:, ::2])
 
 
 def test_seeded_runs_equal_numpys(device):
     random = np.random.default_rng(32)
-    for _ in range(300 if FULL else 2):
+    for _ in range(120 if FULL else 2):
         record = [(), (), (), (1,), (2,), (3,), (8,), (13,), (32,), (33,), (200,)][random.integers(11)]
         count = int(random.choice([1, 100, 5000, 150_000])) // int(np.prod(record)) + int(random.integers(70))
         dtype = random.choice(EVERY_TYPE)

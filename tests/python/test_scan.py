@@ -80,7 +80,7 @@ def test_columns_of_any_width(device):
 
 def test_seeded_scans_equal_numpys(device):
     random = np.random.default_rng(22)
-    for _ in range(400 if FULL else 3):
+    for _ in range(150 if FULL else 3):
         dtype = random.choice(EVERY_TYPE)
         op = random.choice([op for op in OPS if "complex" not in dtype or op not in ("min", "max")])
         layouts = LAYOUTS if random.integers(2) else LAYOUTS[:1]

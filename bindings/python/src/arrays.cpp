@@ -2,7 +2,6 @@
 #include "rudajit/arrays.hpp"
 
 #include <cstring>
-#include <memory>
 #include <numeric>
 #include <utility>
 
@@ -119,7 +118,8 @@ nb::tuple call_run_length_encode(nb::handle x, std::optional<std::string_view> e
   const bool on_host = call.device() == device_at({RUDAJIT_CPU, 0});
   const RunLengthOptions options{.equal = equal.value_or(""), .nontrivial = nontrivial, .stream = call.stream()};
   if (on_host && out.is_none() && ShortRuns::hold(input)) {
-    return std::make_unique_for_overwrite<ShortRuns>()->encode(call, input, whole, options);
+    ShortRuns found;
+    return found.encode(call, input, whole, options);
   }
   const auto output = [&](const char* name, int place, DType dtype, std::size_t rank) -> const TensorView& {
     const nb::object given = out.is_none() ? nb::none() : nb::object(out[place]);

@@ -45,7 +45,9 @@ void fill_table(FlipRowsArguments& arguments, const Cells& cells, int window) {
   std::ranges::fill(arguments.table, 0);
   arguments.table[0] = cells.first_source + (arguments.reversed ? window - cell_bytes : 0);
   const auto repeat = [&](i64 bytes, i64 until, i64 step) {
-    for (i64 i = bytes; i < until; ++i) arguments.table[i] = arguments.table[i - bytes] + step;
+    for (; bytes < until; bytes *= 2, step *= 2) {
+      for (i64 i = 0; i < std::min(bytes, until - bytes); ++i) arguments.table[bytes + i] = arguments.table[i] + step;
+    }
   };
   for (const Extent& extent : cells.inner) repeat(extent.out, extent.out * extent.size, extent.in);
   repeat(cell_bytes, arguments.advance, cells.row.in);
@@ -88,8 +90,8 @@ void copy_on_host(Launcher& launcher, const Layout& layout, CopyKind kind) {
   if (permuted || units.bytes > most_element_bytes || units.axes.empty()) {
     return copy_rows(launcher, layout, kind, permuted);
   }
-  constexpr int block_elements = 4096;
-  constexpr int square_side = 64;
+  const int square_side = units.bytes < 4 ? 128 : 64;
+  const int block_elements = square_side * square_side;
   const std::size_t second = fastest_input_axis(units.axes);
   const int columns = static_cast<int>(std::min<i64>(units.axes[0].size, second > 0 ? square_side : block_elements));
   BlocksArguments arguments;

@@ -117,7 +117,6 @@ void widen_fields(Problem& problem, const Target& target) {
 
 void encode_on_host(Launcher& launcher, const Problem& problem) {
   constexpr i64 tile_bytes = 256 << 10;
-  constexpr i64 least_tile_records = 512;
   const RunArrays& runs = problem.runs;
   const i64 record_bytes = std::max<i64>(problem.record_bytes(), 1);
   HostRunsArguments arguments;

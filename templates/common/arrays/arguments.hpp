@@ -139,6 +139,8 @@ struct HostRunsArguments {
   Chain chain;
 };
 
+/// A tile is a multiple of the least.
+inline constexpr int least_tile_records = 512;
 inline constexpr int most_tile_records = 1 << 17;
 
 // ---- On a GPU

@@ -84,7 +84,7 @@ struct FlipTiles {
   static RJ_FN Move move_at(const Arguments& arguments, u32 turn) {
     const bool swaps = arguments.ends.swaps;
     const u32 tile = blockIdx.x + (swaps ? turn / 2 : turn) * gridDim.x;
-    if (tile >= arguments.tiles.count) return {nullptr, nullptr, 0};
+    if (tile >= arguments.tiles.count) return {arguments.ends.out, arguments.ends.out, 0};
     const arrays::Offsets<> at = arguments.tiles.axes.offsets(tile);
     const int bytes = static_cast<int>(arguments.tiles.size_of(tile));
     u8* in = arguments.ends.in + at.in - (arguments.reversed ? bytes : 0);

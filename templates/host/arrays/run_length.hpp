@@ -16,9 +16,10 @@ class RunLength {
   using Roles = arrays::EdgeRoles<Nontrivial>;
   static constexpr int word_bits = 64;
   static constexpr int record_bytes = Fields * sizeof(Element);
-  /// A burst reads a kilobyte or two, or a few long records.
-  static constexpr int burst_words = Fields == 0 ? 1 : greater(1, lesser(8, 32 / record_bytes));
+  /// A burst reads a kilobyte or two, or 64 long records.
+  static constexpr int burst_words = Fields == 0 || record_bytes > 16 ? 1 : record_bytes > 8 ? 2 : record_bytes > 4 ? 4 : 8;
   static constexpr int burst_records = burst_words * word_bits;
+  static_assert(arrays::least_tile_records % burst_records == 0);
   static constexpr bool gathers_values = Contiguous && Fields > 0;
   static constexpr bool in_vectors =
       gathers_values && Type::parts == 1 && same_type<Equal, expression::runs::all_fields>;
