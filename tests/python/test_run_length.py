@@ -56,6 +56,11 @@ def test_records_of_any_size(device):
     check(device, random, values, False, ["stepped"], equal="a[0] == b[0] && a[2] == b[2]", keys=values[:, ::2])
 
 
+def test_records_with_no_fields_are_one_run(device):
+    results = rj.run_length_encode(device.array(np.zeros((5, 0), np.float32)))
+    assert [device.numpy(result).tolist() for result in results] == [[[]], [0], [5]]
+
+
 def test_seeded_runs_equal_numpys(device):
     random = np.random.default_rng(32)
     for _ in range(120 if FULL else 2):

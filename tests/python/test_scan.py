@@ -6,14 +6,14 @@ from support import FULL
 
 import rudajit as rj
 
-# The last two are associative, but not commutative. The slash makes one of them a costly operator.
+# The last two are associative, but not commutative. The lambda is planned as a costly operator.
 OPS = {
     "sum": np.add,
     "product": np.multiply,
     "min": np.minimum,
     "max": np.maximum,
     "b != 0 ? b : a": None,
-    "b != 0 ? b : a /* held */": None,
+    "[&] { return b != 0 ? b : a; }()": None,
 }
 
 

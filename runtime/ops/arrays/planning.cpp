@@ -49,6 +49,7 @@ void Launcher::send(const Launch& launch, const void* arguments) {
 }
 
 u8* Launcher::scratch(i64 bytes) {
+  scratch_bytes = bytes;
   return backend_ == nullptr ? imagined_address(8) : scratch_.emplace(*backend_, bytes, stream_).data();
 }
 

@@ -50,6 +50,7 @@ class Launcher {
 
   Target target;
   int processors = 1;
+  i64 scratch_bytes = 0;
 
  private:
   Launcher(Backend& backend, const Target& target, Stream stream, const Plan* plan)

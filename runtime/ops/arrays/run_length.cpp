@@ -82,8 +82,9 @@ Strided strided(std::string_view name, const TensorView& view) {
   const i64 bytes = size_of(view.dtype);
   i64 fields = 1;
   i64 field_stride = 1;
-  for (int axis = view.rank - 1; axis > 0 && !is_empty(view); fields *= view.shape[axis--]) {
-    if (view.shape[axis] == 1) continue;
+  const bool empty = is_empty(view);
+  for (int axis = view.rank - 1; axis > 0; fields *= view.shape[axis--]) {
+    if (view.shape[axis] == 1 || empty) continue;
     if (fields == 1) field_stride = view.strides[axis];
     if (view.strides[axis] != fields * field_stride) {
       throw ArgumentError(fmt::format("{} has strides [{}]; the fields of a record must lie evenly apart", name,

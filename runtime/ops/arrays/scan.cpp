@@ -40,15 +40,18 @@ int op_of(std::string_view text, DType dtype) {
 
 /// Whether an expression divides, loops, or calls anything that is more than an instruction.
 bool is_costly(std::string_view text) {
-  constexpr std::array<std::string_view, 9> cheap{"a", "b", "min", "max", "abs", "fabs", "clamp", "isnan", "fma"};
-  for (auto at = text.begin(); at != text.end();) {
-    const auto end = std::find_if_not(at, text.end(), is_in_word);
-    if (*at == '/' || *at == '%') return true;
-    if (at != end && std::isdigit(static_cast<unsigned char>(*at)) == 0 &&
-        std::ranges::find(cheap, std::string_view(at, end)) == cheap.end()) {
+  static constexpr std::array<std::string_view, 13> cheap{"a", "b", "min", "max", "abs", "fabs", "clamp", "isnan", "fma", "int", "unsigned", "float", "double"};
+  while (!text.empty()) {
+    std::size_t length = std::ranges::find_if_not(text, is_in_word) - text.begin();
+    if (text.starts_with("//")) {
+      length = text.find('\n');
+    } else if (text.starts_with("/*")) {
+      length = text.find("*/", 2) + 2;
+    } else if (length == 0 ? text[0] == '/' || text[0] == '%'
+                           : text[0] > '9' && std::ranges::find(cheap, text.substr(0, length)) == cheap.end()) {
       return true;
     }
-    at = std::max(end, at + 1);
+    text.remove_prefix(std::clamp<std::size_t>(length, 1, text.size()));
   }
   return false;
 }

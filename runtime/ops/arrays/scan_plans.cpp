@@ -106,8 +106,8 @@ class HostPlan {
 
   [[nodiscard]] i64 work() const { return problem_.costly ? 16 * bytes_ : bytes_; }
 
-  /// Reading stalls where a tile starts, so they grow with the array, up to a part of a core's own cache.
-  [[nodiscard]] i64 tile_bytes() const { return std::clamp<i64>(bytes_ >> 25, 1, 4) << 16; }
+  /// Reading stalls where a tile starts, so they are longer where the scratch for many threads allows it.
+  [[nodiscard]] i64 tile_bytes() const { return bytes_ < (64 << 20) ? 64 << 10 : 128 << 10; }
 
   /// Each of these returns the bytes that a piece writes with no gap.
   i64 cut_along(Extent run, i64 columns, bool contiguous) {

@@ -22,7 +22,7 @@ struct ScanStart {
   template <class Value>
   [[nodiscard]] RJ_FN Value value() const {
     struct Front {
-      Value values[sizeof initial / sizeof(Value)];
+      Value values[2 * sizeof(u64) / sizeof(Value)];
     };
     return bits_as<Front>(initial).values[0];
   }
