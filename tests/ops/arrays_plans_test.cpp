@@ -191,7 +191,10 @@ nontrivial = false
     scan(device, x, x);
     flip(device, x, std::array{1}, x);
     run_length_encode(device, x,
-                      {x, {numbers.data(), DType::int64, {6}}, {numbers.data() + 6, DType::int64, {6}}, {numbers.data() + 12, DType::int64, {1}}},
+                      {x,
+                       {numbers.data(), DType::int64, {6}},
+                       {numbers.data() + 6, DType::int64, {6}},
+                       {numbers.data() + 12, DType::int64, {1}}},
                       {.equal = "a[0] == b[0]"});
     CHECK(values.read()[0] == 4);
     CHECK(numbers.read()[6] == 6);

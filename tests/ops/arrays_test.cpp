@@ -68,7 +68,9 @@ void check_flip(const Device& device, std::array<int64_t, 3> shape, int bits, in
   }
   Bytes expected(values.size());
   for (int64_t i = 0; i < a * b * c; ++i) {
-    const auto place = [&](int axis, int64_t index) { return (bits >> axis & 1) != 0 ? shape[axis] - 1 - index : index; };
+    const auto place = [&](int axis, int64_t index) {
+      return (bits >> axis & 1) != 0 ? shape[axis] - 1 - index : index;
+    };
     expected[i] = values[(place(0, i / c / b) * b + place(1, i / c % b)) * c + place(2, i % c)];
   }
   const Placed x(device, values, lead);
@@ -91,7 +93,8 @@ void check_sum(const Device& device, DType dtype, std::array<int64_t, 3> shape, 
   }
   const Placed x(device, values, lead);
   const Placed out(device, values, lead);
-  scan(device, {x.data(), dtype, shape}, {out.data(), dtype, shape}, {.axis = 1, .exclusive = exclusive, .initial = 5.0});
+  scan(device, {x.data(), dtype, shape}, {out.data(), dtype, shape},
+       {.axis = 1, .exclusive = exclusive, .initial = 5.0});
   CHECK_MESSAGE(out.read() == expected, a, " x ", b, " x ", c);
 }
 
@@ -145,7 +148,8 @@ TEST_CASE("a scan with a look-back can be captured in a graph") {
     const DeviceArray x(device, std::vector<std::int32_t>(count, 1));
     const DeviceArray<std::int32_t> out(device, count);
     const auto call = [&](int64_t first, Stream stream) {
-      scan(device, {x.data(), DType::int32, {count}}, {out.data(), DType::int32, {count}}, {.initial = first, .stream = stream});
+      scan(device, {x.data(), DType::int32, {count}}, {out.data(), DType::int32, {count}},
+           {.initial = first, .stream = stream});
     };
     call(0, {});
     CHECK(device.time([&](Stream stream) { call(7, stream); }) > 0);
@@ -171,7 +175,7 @@ TEST_CASE("a flip takes the most axes that a tensor can have") {
 }
 
 TEST_CASE("more than 2^32 elements are flipped, scanned and encoded") {
-  if (environment("RUDAJIT_TEST_HUGE").empty()) return report_skipped("RUDAJIT_TEST_HUGE is not set; it needs 5 GB");
+  if (!is_full()) return report_skipped("it takes 5 GB: set RUDAJIT_TEST_FULL=1");
   constexpr int64_t count = (int64_t{1} << 32) + 1001;
   for (const Device& device : devices()) {
     if (device.name().starts_with("sim")) continue;
@@ -197,8 +201,9 @@ TEST_CASE("more than 2^32 elements are flipped, scanned and encoded") {
     REQUIRE(pages != MAP_FAILED);
     auto* offsets = static_cast<int64_t*>(pages);
     int64_t runs = 0;
-    run_length_encode(device, x,
-                      {x, {offsets, DType::int64, {count}}, {offsets + count, DType::int64, {count}}, {&runs, DType::int64, {1}}});
+    run_length_encode(
+        device, x,
+        {x, {offsets, DType::int64, {count}}, {offsets + count, DType::int64, {count}}, {&runs, DType::int64, {1}}});
     CHECK(runs == 255);
     CHECK(offsets[254] == count - 1);
     CHECK(offsets[count] == count - 254);

@@ -11,7 +11,13 @@ def check(device, random, shape, axes, dtype, layouts=("contiguous",), in_place=
     values = random_bits(random, shape, dtype_named(dtype))
     x, out = input_and_output(device, random, values, layouts, in_place)
     assert rj.flip(x.array, axes, out=out.array) is out.array
-    assert same_bits(out.read(), np.flip(values, axes) if shape else values), (shape, axes, dtype, x.array.strides, in_place)
+    assert same_bits(out.read(), np.flip(values, axes) if shape else values), (
+        shape,
+        axes,
+        dtype,
+        x.array.strides,
+        in_place,
+    )
 
 
 def test_seeded_flips_equal_numpys(device):

@@ -40,7 +40,8 @@ int op_of(std::string_view text, DType dtype) {
 
 /// Whether an expression divides, loops, or calls anything that is more than an instruction.
 bool is_costly(std::string_view text) {
-  static constexpr std::array<std::string_view, 13> cheap{"a", "b", "min", "max", "abs", "fabs", "clamp", "isnan", "fma", "int", "unsigned", "float", "double"};
+  static constexpr std::array<std::string_view, 13> cheap{"a",     "b",   "min", "max",      "abs",   "fabs",  "clamp",
+                                                          "isnan", "fma", "int", "unsigned", "float", "double"};
   while (!text.empty()) {
     std::size_t length = std::ranges::find_if_not(text, is_in_word) - text.begin();
     if (text.starts_with("//")) {

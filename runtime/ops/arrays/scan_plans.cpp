@@ -19,8 +19,12 @@ constexpr Parameter op_parameter{.name = "op",
                                  .scope = "rudajit::expression::scans",
                                  .variables = op_variables};
 
-const std::array host_parameters{element_parameter(), op_parameter, integer_parameter("columns", 1, 0, 64),
-                                 boolean_parameter("contiguous", true), boolean_parameter("vectors", true), boolean_parameter("exclusive")};
+const std::array host_parameters{element_parameter(),
+                                 op_parameter,
+                                 integer_parameter("columns", 1, 0, 64),
+                                 boolean_parameter("contiguous", true),
+                                 boolean_parameter("vectors", true),
+                                 boolean_parameter("exclusive")};
 const KernelTemplate host_kernel{.name = "scan",
                                  .header = "host/arrays/scan.hpp",
                                  .symbol = "rudajit::host::Scan",
@@ -93,9 +97,9 @@ class HostPlan {
     arguments_.streams =
         bytes_ >= least_streamed_bytes && stretch >= piece_bytes / 2 && arguments_.in != arguments_.out;
     if (arguments_.chain.tiles == 0) arguments_.tasks = launcher_.tasks(work(), arguments_.pieces.count);
-    const Variant variant(
-        host_kernel, launcher_.target,
-        {static_cast<int>(problem_.dtype), problem_.op, static_cast<int>(columns), contiguous, !problem_.costly, problem_.start.exclusive});
+    const Variant variant(host_kernel, launcher_.target,
+                          {static_cast<int>(problem_.dtype), problem_.op, static_cast<int>(columns), contiguous,
+                           !problem_.costly, problem_.start.exclusive});
     launcher_.launch(host_launch(variant, arguments_.tasks), arguments_);
   }
 
@@ -130,6 +134,7 @@ class HostPlan {
 
   i64 cut_across(const Extent& run) {
     constexpr i64 most_chained_step_bytes = 1024;
+    constexpr i64 most_held_bytes = 512 << 10;
     const Extent& along = problem_.along;
     const i64 step_bytes = divide_up(run.size, lanes_) * pack_bytes_;
     const i64 run_bytes = run.size * element_bytes_;
@@ -137,7 +142,8 @@ class HostPlan {
     // A tile's total is under a hundredth of its input.
     const i64 tile_steps = std::max(tile_bytes() / step_bytes, 128 * step_bytes / run_bytes);
     i64 strip = run.size;
-    if (step_bytes <= most_chained_step_bytes && along.size > tile_steps && lines < many_lines) {
+    const bool fits = step_bytes <= most_chained_step_bytes && tile_steps * step_bytes <= most_held_bytes;
+    if (fits && along.size > tile_steps && lines < many_lines) {
       arguments_.width = run.size;
       set_pieces(arguments_.pieces, along, tile_steps, 1, rest_);
       chain(step_bytes, tile_steps * step_bytes);

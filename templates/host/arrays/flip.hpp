@@ -27,7 +27,8 @@ class Prefetcher {
     arrays::Axis* axes = pieces_.axes.axis;
     int inner = 0;
     i64 block = 1;
-    for (; inner < pieces_.axes.rank - 1 && block * axes[inner].size.value * pieces_.size <= most_block_bytes; ++inner) {
+    for (; inner < pieces_.axes.rank - 1 && block * axes[inner].size.value * pieces_.size <= most_block_bytes;
+         ++inner) {
       block *= axes[inner].size.value;
     }
     const bool backwards = axes[inner].in < 0;

@@ -51,7 +51,8 @@ struct Packs {
     } else if constexpr (same_type<Type, arrays::elements::bfloat16>) {
       return as<Pack>(convert<Vector<u32, count>>(raw) << 16);
     } else {
-      return convert<Pack>(as<Vector<_Float16, count>>(Type::half_bits(convert<Vector<u16, count>>(raw)))) * Type::scale;
+      return convert<Pack>(as<Vector<_Float16, count>>(Type::half_bits(convert<Vector<u16, count>>(raw)))) *
+             Type::scale;
     }
   }
 
@@ -70,9 +71,8 @@ struct Packs {
       return as<Raw>(convert<Vector<_Float16, count>>(pack));
     } else if constexpr (same_type<Type, arrays::elements::bfloat16>) {
       const auto halves = as<Vector<u16, 2 * count>>(rounded_to_bfloat16(pack));
-      return [&]<int... Index>(Indices<int, Index...>) RJ_INLINE {
-        return __builtin_shufflevector(halves, halves, (2 * Index + 1)...);
-      }(IndicesTo<count>{});
+      return [&]<int... Index>(Indices<int, Index...>)
+                 RJ_INLINE { return __builtin_shufflevector(halves, halves, (2 * Index + 1)...); }(IndicesTo<count>{});
     } else {
       return convert<Raw>(Type::template code<Vector<u32, count>>(pack));
     }
@@ -133,8 +133,8 @@ struct Packs {
 
   static RJ_FN Positions positions(int row_elements = Lanes) {
     const int reciprocal = divide_up(1 << 12, row_elements);
-    const auto at = generate<Positions>(
-        [&](int i) RJ_INLINE { return i / parts - (i / parts * reciprocal >> 12) * row_elements; });
+    const auto at =
+        generate<Positions>([&](int i) RJ_INLINE { return i / parts - (i / parts * reciprocal >> 12) * row_elements; });
     // Masks that it knows, the compiler folds into slower shuffles.
     if constexpr (sizeof at == 64) return opaque(at);
     return at;

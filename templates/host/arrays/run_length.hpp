@@ -17,7 +17,10 @@ class RunLength {
   static constexpr int word_bits = 64;
   static constexpr int record_bytes = Fields * sizeof(Element);
   /// A burst reads a kilobyte or two, or 64 long records.
-  static constexpr int burst_words = Fields == 0 || record_bytes > 16 ? 1 : record_bytes > 8 ? 2 : record_bytes > 4 ? 4 : 8;
+  static constexpr int burst_words = Fields == 0 || record_bytes > 16 ? 1
+                                     : record_bytes > 8               ? 2
+                                     : record_bytes > 4               ? 4
+                                                                      : 8;
   static constexpr int burst_records = burst_words * word_bits;
   static_assert(arrays::least_tile_records % burst_records == 0);
   static constexpr bool gathers_values = Contiguous && Fields > 0;
@@ -115,7 +118,9 @@ class RunLength {
     }
   }
 
-  [[nodiscard]] RJ_FN bool is_inner(i64 first, int count) const { return first > 0 && first + count + reach <= runs_.records; }
+  [[nodiscard]] RJ_FN bool is_inner(i64 first, int count) const {
+    return first > 0 && first + count + reach <= runs_.records;
+  }
 
   [[nodiscard]] RJ_FN u64 edges_near_an_end(i64 first) const {
     u64 heads = 0;
@@ -140,7 +145,8 @@ class RunLength {
       }
     } else {
       RJ_LOOP
-      for (int i = 0; i < burst_words; ++i) count += __builtin_popcountll(words[i] = edges_near_an_end(first + i * word_bits));
+      for (int i = 0; i < burst_words; ++i)
+        count += __builtin_popcountll(words[i] = edges_near_an_end(first + i * word_bits));
     }
     return count;
   }

@@ -10,7 +10,8 @@ namespace rudajit::host {
 /// a pack is one element, which spares a costly operator the extra steps of a scan within a pack.
 template <class Type, class Op, int Columns, bool Contiguous, bool Vectors, bool Exclusive>
 class Scan {
-  static constexpr int lane_count = Vectors ? arrays::scan_lanes(vector_bytes, sizeof(arrays::Stored<Type>), sizeof(typename Type::Value)) : 1;
+  static constexpr int lane_count =
+      Vectors ? arrays::scan_lanes(vector_bytes, sizeof(arrays::Stored<Type>), sizeof(typename Type::Value)) : 1;
   using P = Packs<Type, Op, lane_count, Columns>;
   using Pack = typename P::Pack;
   using Raw = typename P::Raw;
@@ -180,18 +181,22 @@ class Scan {
         for (i64 first = 0; first * P::advance < greater(written_width, read_width); first += burst_packs) {
           if (first * P::advance < written_width) {
             u8* out = written.out + step * arguments_.step.out;
-            write_packs<false>(out, first, written_width, P::advance, [&](i64 pack, i64 /*at*/, int /*count*/) RJ_INLINE {
-              if (!has_prefix) return own[pack];
-              if (wide) prefix = prefixes[pack];
-              const Pack result = P::combine(prefix, own[pack]);
-              return Exclusive && (wide ? step : pack) == 0 ? P::first_step_from(prefix, result, positions) : result;
-            });
+            write_packs<false>(
+                out, first, written_width, P::advance, [&](i64 pack, i64 /*at*/, int /*count*/) RJ_INLINE {
+                  if (!has_prefix) return own[pack];
+                  if (wide) prefix = prefixes[pack];
+                  const Pack result = P::combine(prefix, own[pack]);
+                  return Exclusive && (wide ? step : pack) == 0 ? P::first_step_from(prefix, result, positions)
+                                                                : result;
+                });
           }
           const u8* in = read.in + step * arguments_.step.in;
           each_pack(first, read_width, P::advance, [&](i64 pack, i64 at, int count) RJ_INLINE {
             const bool started = (wide ? step : pack) > 0;
             if (wide) carry = started ? carries[pack] : first_carry;
-            own[pack] = P::template next<Exclusive, false>(load_pack<false>(in + at * in_stride_, count, read_width - at), carry, started || takes_initial, positions);
+            own[pack] =
+                P::template next<Exclusive, false>(load_pack<false>(in + at * in_stride_, count, read_width - at),
+                                                   carry, started || takes_initial, positions);
             if (wide) carries[pack] = carry;
           });
         }
