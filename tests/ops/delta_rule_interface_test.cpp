@@ -169,6 +169,17 @@ TEST_CASE("delta rule: other CPU levels and older GPUs" * doctest::test_suite("h
   }
 }
 
+TEST_CASE("delta rule: the kernels compile for ARM" * doctest::test_suite("host compiler")) {
+  for (const Variant& variant : manifest_variants(entry_for(72, 44, "dtype = 'f16'"), Target::named("armv8.2-a"))) {
+    CHECK(obtain_binary(variant).warnings == "");
+  }
+}
+
+TEST_CASE("delta rule: new states that outgrow the caches" * doctest::test_suite("host compiler")) {
+  DeltaCase call({.batch = 7, .value_heads = 56, .key_size = 128, .value_size = 128}, DType::bfloat16, true);
+  call.check(call.with_states().run(Device::open("cpu")));
+}
+
 TEST_CASE("delta rule: the number of threads changes no bit" * doctest::test_suite("host compiler")) {
   DeltaCase call({.tokens = 53, .value_heads = 3, .key_size = 128, .value_size = 128}, DType::bfloat16, true);
   call.cu_seqlens = {0, 50, 53};

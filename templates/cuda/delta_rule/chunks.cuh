@@ -34,7 +34,7 @@ struct DeltaChunks {
 
   using Multiply = Products<Half, span>;
   using Panel = float[panel_columns / 2];
-  using State = Panel[panels];
+  using State = float[panels * panel_columns / 2];
   using Sums = float[span / 2];  ///< a column for each token
   using Operand = Words<4>[blocks];
 
@@ -155,10 +155,9 @@ struct DeltaChunks {
       return stop < call.stops.count ? call.stops[stop].tokens : sequence.length;
     };
     State state = {};
-    if (call.initial.data != nullptr) {
-      static_for<panels>(
-          [&](int p) { move<false>(call.initial.of(sequence.initial_row, 0, work.head), column, p, state[p]); });
-    }
+    const auto of_state = [&](int block) { return state + block * block_sums; };
+    if (call.initial.data != nullptr)
+      move<false>(call.initial.of(sequence.initial_row, 0, work.head), column, of_state);
     int stop = 0;
     int next_stop = tokens_before(0);
     RJ_LOOP
@@ -180,22 +179,25 @@ struct DeltaChunks {
     }
     ptx::admit_next_launch();
     RJ_LOOP
-    for (; stop < call.stops.count; ++stop)
-      static_for<panels>([&](int p) { move<true>(result(stop), column, p, state[p]); });
+    for (; stop < call.stops.count; ++stop) move<true>(result(stop), column, of_state);
   }
 
-  /// A panel of the warp's share of a state, to or from memory.
-  template <bool Stores>
-  static RJ_FN void move(const Matrix& matrix, int column, int panel, Panel& sums) {
-    float* first = matrix.at<types::float32>(panel * panel_columns + column_of_sum(0), column + row_of_sum(0));
+  /// The warp's share of a state, to or from memory. `sums_of(block)` is called for each 16 rows in turn.
+  template <bool Stores, class SumsOf>
+  static RJ_FN void move(const Matrix& matrix, int column, const SumsOf& sums_of) {
+    float* first = matrix.at<types::float32>(column_of_sum(0), column + row_of_sum(0));
     RJ_UNROLL
-    for (int i = 0; i < panel_columns / 2; ++i) {
-      float* at = first + i % 2 * matrix.row_stride + i / 2 % 2 * 8 * matrix.column_stride;
-      if ((K % panel_columns == 0 || panel * panel_columns + column_of_sum(i) < K) &&
-          (V % columns == 0 || column + row_of_sum(i) < V)) {
-        (Stores ? *at : sums[i]) = Stores ? sums[i] : *at;
+    for (int block = 0; block < key_blocks; ++block) {
+      float* sums = sums_of(block);
+      RJ_UNROLL
+      for (int i = 0; i < block_sums; ++i) {
+        float* at = first + i % 2 * matrix.row_stride + i / 2 % 2 * 8 * matrix.column_stride;
+        if ((16 * block + 16 <= K || 16 * block + column_of_sum(i) < K) &&
+            (V % columns == 0 || column + row_of_sum(i) < V)) {
+          (Stores ? *at : sums[i]) = Stores ? sums[i] : *at;
+        }
+        if (i % 4 == 3) first += 8 * matrix.row_stride;
       }
-      if (i % 4 == 3) first += 8 * matrix.row_stride;
     }
   }
 
@@ -207,8 +209,8 @@ struct DeltaChunks {
       constexpr int count = lesser(batch_blocks, key_blocks - first);
       if (first > 0) Multiply::template finish<0>(recalled, output...);
       Words<4> rounded[count];
-      static_for<count>(
-          [&](int i) { rounded[i] = round_block<Half>(state[(first + i) / 4] + (first + i) % 4 * block_sums); });
+      RJ_UNROLL
+      for (int i = 0; i < count; ++i) rounded[i] = round_block<Half>(state + (first + i) * block_sums);
       const auto with = [&](Sums& sums, Tile<span> tile) {
         static_for<count>([&](auto i) {
           Multiply::template across<(first + decltype(i)::value > 0)>(sums, rounded[i], tile, first + i, 0);
@@ -260,7 +262,8 @@ struct DeltaChunks {
     Sums output;
     recall(state, stage, recalled, output);
     const float decay = ptx::exp2_flushed(stage.factor(DeltaFactor::log_decay, span - 1));
-    static_for<panels * panel_columns / 2>([&](int i) { state[i / 32][i % 32] *= decay; });
+    RJ_UNROLL
+    for (int i = 0; i < key_blocks * block_sums; ++i) state[i] *= decay;
 
     Multiply::template finish<1>(recalled);
     Operand residuals;
@@ -269,22 +272,25 @@ struct DeltaChunks {
     multiply_triangle<false>(updates, residuals, stage);
 
     Multiply::template finish<1>(output);
-    static_for<span / 2>([&](int i) { output[i] *= stage.factor_of_sum(DeltaFactor::query, i); });
+    RJ_UNROLL
+    for (int i = 0; i < span / 2; ++i) output[i] *= stage.factor_of_sum(DeltaFactor::query, i);
     multiply_triangle<true>(output, residuals, stage);
 
     Multiply::template finish<1>(updates);
     Operand scaled;
     round_scaled(updates, scaled, [&](int i) { return stage.factor_of_sum(DeltaFactor::update, i); });
-    auto& whole_state = reinterpret_cast<float (&)[panels * panel_columns / 2]>(state);
-    Multiply::begin(whole_state);
-    static_for<panels * blocks>(
-        [&](int i) { Multiply::down(state[i % panels], scaled[i / panels], stage.keys(), i % panels, i / panels); });
+    Multiply::begin(state);
+    RJ_UNROLL
+    for (int i = 0; i < panels * blocks; ++i) {
+      Multiply::down(reinterpret_cast<Panel*>(state)[i % panels], scaled[i / panels], stage.keys(), i % panels,
+                     i / panels);
+    }
     Multiply::commit();
 
     Multiply::template finish<1>(output);
     static_for<blocks>(
         [&](int i) { stage.values().store_transposed_block(i, warp, round_block<Half>(output + i * block_sums)); });
-    Multiply::template finish<0>(whole_state);
+    Multiply::template finish<0>(state);
   }
 
   static RJ_FN void find_updates(const State& state, const Stage& stage, int warp, Sums& updates) {
@@ -308,14 +314,14 @@ struct DeltaChunks {
       return column_of_sum(i) < length ? UpdateMode::factor(gates) * stage.factor_of_sum(DeltaFactor::key_norm, i) : 0;
     });
     const float decay = length > 0 ? ptx::exp2_flushed(log_decay) : 1;
-    static_for<panels>([&](int p) {
-      Panel sums;
-      static_for<panel_columns / 2>([&](int i) { sums[i] = decay * state[p][i]; });
-      Multiply::begin(sums);
-      static_for<blocks>([&](int i) { Multiply::down(sums, scaled[i], stage.keys(), p, i); });
-      Multiply::commit();
-      Multiply::template finish<0>(sums);
-      move<true>(to, column, p, sums);
+    // By mma, a block at a time: the registers that wgmma would take here are not to be had.
+    float sums[block_sums];
+    move<true>(to, column, [&](int block) {
+      RJ_UNROLL
+      for (int i = 0; i < block_sums; ++i) sums[i] = decay * state[block * block_sums + i];
+      RJ_UNROLL
+      for (int i = 0; i < blocks; ++i) multiply_blocks<Half>(sums, scaled[i], stage.keys().transposed_block(i, block));
+      return sums;
     });
   }
 };

@@ -48,7 +48,8 @@ struct Products {
 
   template <bool Adds>
   static RJ_FN void across(float (&sums)[Span / 2], const Words<4>& a, Tile<Span> tile, int column, int first_row) {
-    if (!Adds) static_for<Span / 2>([&](int i) { sums[i] = 0; });
+    RJ_UNROLL
+    for (int i = 0; i < Span / 2 && !Adds; ++i) sums[i] = 0;
     static_for<Span / 16>([&](int row) {
       if (row >= first_row) multiply_blocks<Half>(sums + row * block_sums, a, tile.block(row, column));
     });

@@ -72,7 +72,7 @@ struct DeltaSolve {
     const int key_head = static_cast<int>(blockIdx.x % call.key_heads);
     const int slot = static_cast<int>(blockIdx.x / call.key_heads);
     // Later rows have more to do. This spreads them over a multiprocessor's schedulers.
-    const int row = ptx::shuffle(static_cast<int>((threadIdx.x / warp_size + slot + key_head) % blocks), 0);
+    int row = ptx::shuffle(static_cast<int>((threadIdx.x / warp_size + slot + key_head) % blocks), 0);
     auto& shared = *reinterpret_cast<Shared*>(ptx::shared_memory());
     ptx::wait_for_earlier_launches();
     ptx::admit_next_launch();
@@ -94,14 +94,14 @@ struct DeltaSolve {
 
     const System system{{shared.tiles}, {shared.tiles + system_tile_bytes}};
     const Tile<span> results{shared.tiles + 2 * system_tile_bytes};
-    OfWarp& own = shared.warps[row];
     RJ_LOOP
     for (int member = 0; member < call.group; ++member) {
-      u8* record =
-          arguments.records + (i64{slot} * call.value_heads() + call.value_head_of(key_head, member)) * record_bytes;
+      row = ptx::shuffle(row, 0);  // or dozens of addresses are worked out before the loop, and spill
+      OfWarp& own = shared.warps[row];
+      const u32 place = static_cast<u32>(slot) * call.value_heads() + call.value_head_of(key_head, member);
+      u8* record = arguments.records + u64{place} * record_bytes;
       if (member > 0) ptx::sync_block();
       sum_gates(gates, own);
-      if (member + 1 < call.group) gates = load_gates(call, chunk, call.value_head_of(key_head, member + 1));
       if (row == 0) write_factors(shared, own, reinterpret_cast<float*>(record + factors_at));
       BlockRow sums = {};
       weigh(query_products, key_products, own, row, system, sums);
@@ -109,6 +109,7 @@ struct DeltaSolve {
       ptx::sync_block();
 
       solve<false>(sums, row, system, results, blocks);
+      if (member + 1 < call.group) gates = load_gates(call, chunk, call.value_head_of(key_head, member + 1));
       RJ_UNROLL
       for (int i = 0; i < blocks * block_sums; ++i) sums[i] = 0;
       solve<true>(sums, row, system, results, 0);

@@ -19,7 +19,7 @@ struct DeltaSteps {
   static constexpr int columns = delta_steps_columns;
   static constexpr int key_width = round_up(K, 64);
   static constexpr int rows = key_width / 16;
-  static constexpr int blocks_per_sm = (K <= 128 ? 5 : 3) - (Chunk > warps ? 1 : 0);
+  static constexpr int blocks_per_sm = Chunk > warps ? 2 : K <= 128 ? 5 : 3;
   static_assert(Chunk % warps == 0);
 
   struct alignas(16) Four {

@@ -19,6 +19,8 @@ struct DeltaChunks {
   static constexpr int key_width = layout.key_width();
   static constexpr int panel_width = layout.panel_width();
   static constexpr int panels = divide_up(V, panel_width);
+  /// Enough for a chunk's rows of q, k, v and out within the tiles of one head.
+  static constexpr int fetches_per_tile = divide_up(4 * Chunk, panels* divide_up(K, Rows));
   using Row = Floats[Vectors];
   using Panel = Row[layout.panel_rows()];
   using Square = float[span][span];
@@ -255,7 +257,7 @@ struct DeltaChunks {
     const float decay = work.decay[length - 1];
     RJ_LOOP
     for (i64 first = 0; first < K; first += Rows) {
-      fetch_ahead();
+      for (int i = 0; i < fetches_per_tile; ++i) fetch_ahead();
       Row sums[Rows];
       for_each_sum([&](int r, int i) RJ_INLINE { sums[r][i] = decay * from[first + r][i]; });
       const float* keys = work.keys[0] + first;

@@ -163,8 +163,9 @@ def main() -> int:
         row = measure(pair(text), options, lambda: target.copy_(source), 2 * source.nbytes)
         rows.append(row)
         for name, ratio in row["ratio"].items():
+            own, peer = row["seconds"][name], row["seconds"].get("peer", math.nan)
             print(
-                f"{text:>9} {name:>9} {1e3 * row['seconds'][name]:9.4f} {1e3 * row['seconds'].get('peer', math.nan):9.4f}"
+                f"{text:>9} {name:>9} {1e3 * own:9.4f} {1e3 * peer:9.4f}"
                 f" {ratio or math.nan:6.2f} {100 * row['of_copy_rate'][name]:7.0f} {row['errors'][name]:8.1e}",
                 flush=True,
             )
