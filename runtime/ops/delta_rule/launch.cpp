@@ -89,7 +89,9 @@ struct Tasks {
 
 void launch_on_cpu(Backend& backend, const Problem& problem, const Plan& plan, const Call& call) {
   const int lanes = host::vector_bytes_of(plan.main_variant().target) / 4;
-  const i64 states = call.sequences_with_padding() * problem.value_heads;
+  // Padding that has no tokens gets no tasks, which would leave a worker with less to do.
+  const bool padded = problem.packed && (call.sequences == 0 || call.offsets[call.sequences] != call.tokens);
+  const i64 states = (problem.sequences + (padded ? 1 : 0)) * problem.value_heads;
   const double state_values = 1.0 * states * problem.key_size * problem.value_size;
   const int threads = state_values * problem.tokens < least_parallel_updates ? 1 : backend.capacity().processors;
   const auto share_out = [&](i64 tasks, int per_claim) {

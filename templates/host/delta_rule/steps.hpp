@@ -46,7 +46,11 @@ struct DeltaSteps {
       return;
     }
     [[maybe_unused]] const FlushToZero flush;
-    const Matrix own = dense_matrix(scratch, vectors * lanes);
+    const bool by_columns = K % lanes == 0 && V % lanes == 0 && call.initial.key_stride == 1;
+    const auto is_sweepable = [&](const Matrix& state) RJ_INLINE {
+      return V % lanes == 0 && (by_columns ? state.row_stride : state.column_stride) == 1;
+    };
+    const Matrix own = by_columns ? transposed(dense_matrix(scratch, K)) : dense_matrix(scratch, vectors * lanes);
     Matrix state = call.initial.data != nullptr ? call.initial.of(sequence.initial_row, 0, head) : own;
     if (call.initial.data == nullptr || !is_sweepable(state)) {
       if (call.initial.data == nullptr || V % lanes != 0) {
@@ -87,10 +91,10 @@ struct DeltaSteps {
         load_values(values, t, 0, V, updates);
         for (int i = 0; i < vectors; ++i) updates[i] = beta * (updates[i] - token.decay * recalled[i]);
         const Matrix to = is_due(t + 1) && is_sweepable(result()) ? result() : own;
-        const Sweep step{state, to, token, next, updates, sums, recalled, t % 2 == 0 ? K / 2U : 0};
+        const Sweep step{state, to, by_columns, token, next, updates, sums, recalled, t % 2 == 0 ? K / 2U : 0};
         if (!last) {
           sweep<true, true>(step, ahead);
-        } else if (arguments.bypasses_caches && to.data != scratch && is_aligned(to)) {
+        } else if (arguments.bypasses_caches && to.data != scratch && !by_columns && is_aligned(to)) {
           sweep<true, false, true>(step, ahead);
           finish_streaming();
         } else {
@@ -99,15 +103,13 @@ struct DeltaSteps {
         state = to;
         for (int i = 0; i < vectors; ++i) store_values(out, t, i * lanes, V, sums[i]);
       } else if (!last) {
-        sweep<false, true>({state, state, token, next, updates, sums, recalled, 0}, ahead);
+        sweep<false, true>({state, state, by_columns, token, next, updates, sums, recalled, 0}, ahead);
       }
       for (; is_due(t + 1); ++stop) {
         if (result().data != state.data) copy_state(state, result(), K, V);
       }
     }
   }
-
-  static RJ_FN bool is_sweepable(const Matrix& state) { return V % lanes == 0 && state.column_stride == 1; }
 
   static RJ_FN bool is_aligned(const Matrix& state) {
     return (reinterpret_cast<u64>(state.data) | state.row_stride * sizeof(float)) % line_bytes == 0;
@@ -139,6 +141,7 @@ struct DeltaSteps {
   struct Sweep {
     Matrix from;
     Matrix to;
+    bool by_columns;  ///< as ggml keeps its states
     const Token& token;
     const Token& next;
     const Floats* updates;
@@ -149,12 +152,62 @@ struct DeltaSteps {
 
   template <bool Applies, bool Recalls, bool Streams = false>
   static RJ_FN void sweep(const Sweep& step, Ahead& ahead) {
+    if constexpr (K % lanes == 0 && V % lanes == 0 && !Streams) {
+      if (step.by_columns) return sweep_columns<Applies, Recalls>(step, ahead);
+    }
     constexpr int rest = vectors % panel_vectors;
     RJ_LOOP
     for (int first = 0; first < vectors - rest; first += panel_vectors) {
       sweep_panel<Applies, Recalls, Streams, panel_vectors>(step, first, ahead);
     }
     if constexpr (rest > 0) sweep_panel<Applies, Recalls, Streams, rest>(step, vectors - rest, ahead);
+  }
+
+  /// Lane i is the sum of the lanes of vector i. Each round halves the vectors, and doubles the sums that one holds.
+  static RJ_FN Floats sums_of_lanes(Floats (&parts)[lanes]) {
+    RJ_UNROLL
+    for (int count = lanes / 2; count > 0; count /= 2) {
+      RJ_UNROLL
+      for (int i = 0; i < count; ++i) {
+        parts[i] = shuffle(parts[2 * i], parts[2 * i + 1], [](int j) { return 2 * j; }) +
+                   shuffle(parts[2 * i], parts[2 * i + 1], [](int j) { return 2 * j + 1; });
+      }
+    }
+    return parts[0];
+  }
+
+  template <bool Applies, bool Recalls>
+  static RJ_FN void sweep_columns(const Sweep& step, Ahead& ahead) {
+    const Token token = step.token;  // copies, which no store can change
+    const Token next = step.next;
+    RJ_LOOP
+    for (int block = 0; block < vectors; ++block) {
+      Floats sums[lanes];
+      Floats recalled[lanes];
+      RJ_LOOP
+      for (int j = 0; j < lanes; ++j) {
+        const float* from = step.from.template at<types::float32>(0, block * lanes + j);
+        float* to = step.to.template at<types::float32>(0, block * lanes + j);
+        const float update = Applies ? load<float>(reinterpret_cast<const float*>(step.updates + block) + j) : 0;
+        if constexpr (Applies) ahead.template fetch<K / lanes>();
+        Floats sum{};
+        Floats recall{};
+        RJ_UNROLL
+        for (int row = 0; row < K; row += lanes) {
+          auto value = load<Floats>(from + row);
+          if constexpr (Applies) {
+            value = opaque(value * token.decay) + load<Floats>(token.key + row) * update;
+            store(to + row, value);
+            sum += load<Floats>(token.query + row) * value;
+          }
+          if constexpr (Recalls) recall += load<Floats>(next.key + row) * value;
+        }
+        sums[j] = sum;
+        recalled[j] = recall;
+      }
+      if constexpr (Applies) step.sums[block] = sums_of_lanes(sums);
+      if constexpr (Recalls) step.recalled[block] = sums_of_lanes(recalled);
+    }
   }
 
   template <bool Applies, bool Recalls, bool Streams, int Count>
