@@ -64,8 +64,7 @@ struct MatmulPanel {
     const auto* next = reinterpret_cast<const u8*>(last ? chunk_of<Format>(weight, place.strip + Strips, 0)
                                                         : chunk_of<Format>(weight, place.strip, place.chunk + 1));
     const i64 step = lesser(most_fetched_bytes, divide_up(chunk_bytes, passes * units));
-    int row = 0;
-    const auto pass = [&]<int Height>(Constant<Height>) RJ_INLINE {
+    const auto pass = [&]<int Height>(Constant<Height>, int row) RJ_INLINE {
       auto& own = *reinterpret_cast<Sums(*)[Height]>(sums + row);
       if (place.chunk == 0) {
         RJ_UNROLL
@@ -79,12 +78,12 @@ struct MatmulPanel {
         next += step;
       });
       if (last) Results<Epilogue, Operands>::write(arguments, place.strip, place.strips, row, Height, own[0], Strips);
-      row += Height;
       records += Height * record_bytes;
     };
     if (last) Results<Epilogue, Operands>::prefetch(arguments, place.strip, place.strips, 0, Rows);
-    while (row < tiles * Rows) pass(Constant<Rows>{});
-    while (row < rows) pass(Constant<1>{});
+    for (int row = 0; row < tiles * Rows; row += Rows) pass(Constant<Rows>{}, row);
+#pragma nounroll
+    for (int row = tiles * Rows; row < rows; ++row) pass(Constant<1>{}, row);
   }
 };
 

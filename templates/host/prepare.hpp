@@ -91,7 +91,7 @@ struct Prepare {
     if constexpr (Run != 0) {
       if (most_mean < 127) {
         Floats shares[vectors];
-        const float weight = 127.0F / static_cast<float>(most_mean * Run / 2);
+        const float weight = 2 * 127.0F / static_cast<float>(most_mean * Run);
         RJ_UNROLL
         for (int i = 0; i < vectors; ++i) shares[i] = __builtin_elementwise_abs(chunk.values[i]) * weight;
         sum_runs(shares);
