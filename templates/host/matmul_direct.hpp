@@ -22,6 +22,8 @@ struct MatmulDirect {
   static void run(const Arguments& arguments, i64 /*task*/, void* /*scratch*/) {
     constexpr int steps = plain ? plain_tile_steps<Rows> : chunk_units;
     constexpr int step_bytes = packed_layout<Format>.chunk_words() * vector_bytes / steps;
+    constexpr int records_bytes = Rows * Tile::record.bytes();
+    constexpr int step_records = divide_up(records_bytes, steps);
     constexpr int row_vectors = plain ? lanes : 1;
     const PackedMatrix weight = arguments.weight;
     const Part strips = arguments.panels;
@@ -30,13 +32,17 @@ struct MatmulDirect {
       Results<Epilogue, Operands>::prefetch(arguments, strip, 1, 0, Rows);
       Floats sums[Rows][row_vectors] = {};
       const u8* records = arguments.records;
-      for (int c = 0; c < weight.chunks(); ++c, records += Rows * Tile::record.bytes()) {
+      for (int c = 0; c < weight.chunks(); ++c, records += records_bytes) {
         const Words* words = chunk_of<Format>(weight, strip, c);
         const u8* ahead = reinterpret_cast<const u8*>(words) + arguments.prefetch_bytes;
         Chunk chunk;
         chunk.open(words, weight.units_of(c));
-        Tile::add(sums, &chunk, records, weight.units_of(c),
-                  [ahead](i64 step) RJ_INLINE { prefetch(ahead + step * step_bytes, step_bytes); });
+        const u8* next_records = c + 1 < weight.chunks() ? records + records_bytes : arguments.records;
+        Tile::add(sums, &chunk, records, weight.units_of(c), [=](i64 step) RJ_INLINE {
+          prefetch(ahead + step * step_bytes, step_bytes);
+          // So many rows' records do not stay in the first cache.
+          if constexpr (Rows >= 4) prefetch(next_records + step * step_records, step_records);
+        });
       }
       if constexpr (plain) {
         for (auto& row : sums) sum_neighbours<lanes>(row);

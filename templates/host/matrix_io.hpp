@@ -44,6 +44,15 @@ RJ_FN StoredVector<Type> narrow(Floats values) {
   } else if constexpr (Type::element == Element::float16) {
     return as<StoredVector<Type>>(convert<Vector<_Float16, lanes>>(values));
   } else {
+#ifdef __AVX512BF16__
+    // The instruction would flush subnormals, and keep a NaN's bits.
+    constexpr int subnormal_or_nan = 0xa1;
+    if (__builtin_ia32_fpclassps512_mask(values, subnormal_or_nan, 0xffff) == 0) [[likely]] {
+      StoredVector<Type> stored;
+      asm("vcvtneps2bf16 %1, %0" : "=v"(stored) : "v"(values));
+      return stored;
+    }
+#endif
     const auto bits = as<Words>(values);
     const Words nearest = (bits + 0x7fffU + ((bits >> 16) & 1U)) >> 16;
     return convert<StoredVector<Type>>(values != values ? splat(0x7fffU)

@@ -15,17 +15,20 @@ struct WideTile {
   template <class Hook>
   static RJ_FN void add(Floats (&sums)[Rows][Strips], const Chunk* chunks, const u8* records, int units,
                         const Hook& each_unit) {
-    WordTotal<As> totals[Rows][Strips] = {};
+    // A tile of one row splits its sums, so that the multiplications do not wait for one another.
+    constexpr int ways = Rows == 1 ? 4 : 1;
+    WordTotal<As> totals[Rows][Strips][ways] = {};
 #pragma nounroll
     for (int u = 0; u < units; ++u) {
       each_unit(u);
 #pragma unroll 2
-      for (i64 j = i64{u} * Chunk::unit_words; j < i64{u + 1} * Chunk::unit_words; ++j) {
+      for (i64 first = i64{u} * Chunk::unit_words; first < i64{u + 1} * Chunk::unit_words; first += ways) {
         RJ_UNROLL
-        for (int r = 0; r < Rows; ++r) {
-          const Words x = broadcast<u32>(records + r * record.bytes() + 4 * j);
+        for (int i = 0; i < Rows * ways; ++i) {
+          const i64 j = first + i % ways;
+          const Words x = broadcast<u32>(records + i / ways * record.bytes() + 4 * j);
           RJ_UNROLL
-          for (int s = 0; s < Strips; ++s) add_products<As>(totals[r][s], chunks[s].words[j], x);
+          for (int s = 0; s < Strips; ++s) add_products<As>(totals[i / ways][s][i % ways], chunks[s].words[j], x);
         }
       }
     }
@@ -33,11 +36,13 @@ struct WideTile {
     for (int i = 0; i < Rows * Strips; ++i) {
       const int r = i / Strips;
       const int s = i % Strips;
+      WordTotal<As> total = totals[r][s][0];
+      for (int way = 1; way < ways; ++way) total += totals[r][s][way];
       if constexpr (As == Form::rounded) {
         const Floats scale = broadcast<float>(records + r * record.bytes() + record.scale_at());
-        sums[r][s] += convert<Floats>(totals[r][s]) * chunks[s].scale[0] * scale;
+        sums[r][s] += convert<Floats>(total) * chunks[s].scale[0] * scale;
       } else {
-        sums[r][s] += totals[r][s];
+        sums[r][s] += total;
       }
     }
   }

@@ -23,6 +23,8 @@ std::array<MatmulChoices, 3> panels(const MatmulProblem& problem) {
   if (has_16_registers && multiplies_bytes(problem)) return {{{2, 4}, {3, 3}, {2, 3}}};
   if (has_16_registers) return {{{2, 6}, {2, 5}, {2, 4}}};
   if (multiplies_bytes(problem)) return {{{3, 4}, {2, 6}, {4, 3}}};
+  // The bf16 dot product takes longer, and so more sums to hide it.
+  if (has_bf16_dot(problem)) return {{{3, 8}, {3, 4}, {4, 6}}};
   return {{{3, 4}, {2, 6}, {3, 8}}};
 }
 
@@ -39,6 +41,10 @@ MatmulChoices MatmulChoices::from(const PlanChoices& values) {
 
 bool multiplies_bytes(const MatmulProblem& problem) {
   return problem.precision == Precision::fast && layout_of(problem.extent.format).family != Family::floats;
+}
+
+bool has_bf16_dot(const MatmulProblem& problem) {
+  return problem.dtype == DType::bfloat16 && problem.target.cpu == CpuLevel::x86_64_v4_bf16;
 }
 
 MatmulChoices default_choices(const MatmulProblem& problem) {

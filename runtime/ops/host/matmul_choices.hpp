@@ -25,6 +25,9 @@ struct MatmulChoices {
 /// Whether both sides become bytes. Plain weights have no 8-bit form.
 bool multiplies_bytes(const MatmulProblem& problem);
 
+/// Whether activations can be multiplied as the bf16 that they are.
+bool has_bf16_dot(const MatmulProblem& problem);
+
 /// All row counts above this have the same default choices.
 inline constexpr i64 most_direct_rows = 8;
 

@@ -39,8 +39,7 @@ constexpr std::array level_ranges{RJ_FORMATS(RJ_RANGE)};
 /// Weights change their form only where they serve many rows, and where pairs of 16 bits are multiplied at once.
 Form wide_form(const MatmulProblem& problem, const MatmulChoices& choices) {
   const Layout& layout = layout_of(problem.extent.format);
-  if (problem.dtype == DType::bfloat16 && problem.target.cpu == CpuLevel::x86_64_v4_bf16 &&
-      (!choices.direct() || layout.encoding == Encoding::bf16)) {
+  if (has_bf16_dot(problem) && (!choices.direct() || layout.encoding == Encoding::bf16)) {
     return Form::bfloat16;
   }
   const bool rounds = problem.precision == Precision::fast && !choices.direct() && vector_bytes_of(problem.target) > 16;
