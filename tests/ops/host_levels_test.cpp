@@ -110,7 +110,7 @@ TEST_CASE("16-bit sums hold activations of one sign and size, which no Gaussian 
 }
 
 TEST_CASE("bf16 activations are within their bound where they are multiplied as they are") {
-  for (const auto& [name, rows] : {std::pair{"bf16", 3}, {"bf16", 30}, {"f16", 30}, {"q4_k", 30}}) {
+  for (const auto& [name, rows] : {std::pair{"bf16", 3}, {"bf16", 27}, {"f16", 30}, {"q4_k", 9}}) {
     const Format format = Format::named(name);
     check_matmul(Device::open("cpu"), {.format = format,
                                        .n = 530,

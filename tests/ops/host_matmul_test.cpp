@@ -120,6 +120,37 @@ TEST_CASE("results too large for the cache are right at any alignment") {
   CHECK(count_wrong([&](i64 i) { return values[i] * values[i % k]; }) == 0);
 }
 
+TEST_CASE("rounding to bf16 keeps subnormals and NaNs, beside ordinary numbers too") {
+  const std::array<std::pair<u32, u16>, 5> cases{
+      {{0x00018000, 0x0002}, {0x807fffff, 0x8080}, {0x7f800001, 0x7fff}, {0x3f818000, 0x3f82}, {0x7f7fffff, 0x7f80}}};
+  // Each fills a vector but for a 1.
+  constexpr i64 run = 16;
+  constexpr i64 k = run * cases.size();
+  std::vector<u32> values;
+  std::vector<u16> expected;
+  for (i64 i = 0; i < k; ++i) {
+    values.push_back(i % run == 0 ? 0x3f800000 : cases[i / run].first);
+    expected.push_back(i % run == 0 ? 0x3f80 : cases[i / run].second);
+  }
+  std::vector<u16> got(k);
+  dequantize(Weight(std::as_bytes(std::span(values)), Format::named("f32"), std::array<std::int64_t, 1>{k}, false,
+                    Device::open("cpu")),
+             {got.data(), DType::bfloat16, {k}});
+  CHECK(got == expected);
+}
+
+TEST_CASE("small weights that share pages outlive their neighbours") {
+  const std::array<std::int64_t, 2> shape{300, 1056};
+  const auto blocks = support::random_blocks(q5_0, shape[0] * shape[1], 1);
+  std::vector<Weight> kept;
+  // More than one region holds.
+  for (int i = 0; i < 400; ++i) {
+    const Weight weight(blocks, q5_0, shape, false, Device::open("cpu"));
+    if (i % 50 == 1) kept.push_back(weight);
+  }
+  for (const Weight& weight : kept) CHECK(weight.blocks() == blocks);
+}
+
 TEST_CASE("the CPU touches nothing past the blocks, the activations, the bias or the results") {
   constexpr i64 n = 19;
   for (const auto& [format, k] : {std::pair{q5_0, i64{288}}, {Format::named("f16"), 263}}) {
