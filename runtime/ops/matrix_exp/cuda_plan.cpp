@@ -93,7 +93,7 @@ std::optional<TeamShape> search_team(EntryType entry, int order, int sm) {
   std::optional<TeamShape> best;
   for (const auto& [down, across] : teams) {
     const TeamShape shape{{entry, down, across, divide_up(order, down), divide_up(order, across * entry.run()), sm}};
-    const bool fits = shape.rows <= 8 && shape.runs <= 8 && shape.registers() <= 240 && shape.blocks_per_sm() > 0 &&
+    const bool fits = shape.rows <= 8 && shape.runs <= 8 && shape.registers() <= 224 && shape.blocks_per_sm() > 0 &&
                       (order <= max_baked_order || shape.threads() >= warp_size);
     if (fits && (!best || team_cycles(shape, order) < team_cycles(*best, order))) best = shape;
   }

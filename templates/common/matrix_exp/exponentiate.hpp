@@ -95,8 +95,8 @@ class Mixer {
   }
 
  private:
-  /// The scaled weights are the same for every entry, but a GPU's thread has no room for them in f64.
-  static constexpr bool scales_weights = !same_type<Real, double>;
+  /// The scaled weights are the same for every entry, but a GPU's thread has no room for them.
+  static constexpr bool scales_weights = !same_type<Real, Float>;
 
   Real scales_[4];
 };
