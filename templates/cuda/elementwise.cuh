@@ -14,8 +14,9 @@ struct Elementwise {
   static constexpr int blocks_per_sm = 6;
 
   /// `apply(x, w)` gives what to store. All loads come first: none may pass a store, since out may be x.
-  template <class Unit, class Weights, class Apply>
+  template <class Unit, int Count, class Apply>
   static RJ_FN void for_units(const Arguments& arguments, const Apply& apply) {
+    using Weights = Floats<Count>;
     const u32 first = blockIdx.x * (threads * elementwise_units) + threadIdx.x;
     Unit units[elementwise_units];
     Weights weights[elementwise_units];
@@ -25,7 +26,7 @@ struct Elementwise {
       const u32 unit = first + i * threads;
       const u32 row = unit / arguments.row_units;
       const Place place{static_cast<int>(row / arguments.rows), static_cast<int>(row % arguments.rows)};
-      const int column = static_cast<int>(unit % arguments.row_units * (sizeof(Weights) / sizeof(float)));
+      const int column = static_cast<int>(unit % arguments.row_units * Count);
       to[i] = reinterpret_cast<Unit*>(place.in<Type>(arguments.out, column));
       weights[i] = *reinterpret_cast<const Weights*>(arguments.values + column);
       if (unit < arguments.units) units[i] = *reinterpret_cast<const Unit*>(place.in<Type>(arguments.x, column));
@@ -41,12 +42,12 @@ struct Elementwise {
     ptx::admit_next_launch();
     ptx::wait_for_earlier_launches();
     if (arguments.in_vectors) {
-      using Weights = Floats<vector_values<Type>>;
-      for_units<Vector<Type>, Weights>(arguments, [&](const Vector<Type>& x, const Weights& w) {
+      for_units<Vector<Type>, vector_values<Type>>(arguments, [&](const Vector<Type>& x, const auto& w) {
         return Vector<Type>::of([&](int i) { return combine(x[i], w.value[i]); });
       });
     } else {
-      for_units<Stored, float>(arguments, [&](Stored x, float w) { return Type::narrow(combine(Type::widen(x), w)); });
+      for_units<Stored, 1>(arguments,
+                           [&](Stored x, Floats<1> w) { return Type::narrow(combine(Type::widen(x), w.value[0])); });
     }
   }
 };

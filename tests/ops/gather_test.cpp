@@ -223,9 +223,9 @@ TEST_CASE("one index gives one row, and leading axes that do not merge are each 
     const DeviceArray<float> out(device, values.size());
     add({x.data(), DType::float32, {2, 3, 4, 32}, {32, 64, 192, 1}}, w.slice(0, 1),
         {out.data(), DType::float32, {2, 3, 4, 32}});
-    std::vector<float> expected;
+    std::vector<float> expected(values.size());
     for (int i = 0; i < std::ssize(values); ++i) {
-      expected.push_back(values[i / 384 * 32 + i / 128 % 3 * 64 + i / 32 % 4 * 192 + i % 32] + table[i % 32]);
+      expected[i] = values[i / 384 * 32 + i / 128 % 3 * 64 + i / 32 % 4 * 192 + i % 32] + table[i % 32];
     }
     CHECK(out.read() == expected);
   }

@@ -83,7 +83,8 @@ TEST_CASE("a token may pick an expert twice, and most experts may be idle") {
     // The second has more experts than a GPU's sort has threads, and the third more than its shared memory counts.
     for (const std::int64_t experts : {512, 1100, 8200}) {
       SelectedCase call{.format = q5_0, .experts = experts, .n = 3, .k = 32, .tokens = 80, .inputs = 2};
-      for (int pick = 0; pick < 160; ++pick) call.indices.push_back(pick % 5 < 3 ? experts - 1 : pick % 7 * 70);
+      for (std::int64_t pick = 0; pick < 160; ++pick)
+        call.indices.push_back(pick % 5 < 3 ? experts - 1 : pick % 7 * 70);
       check_selected(device, call);
     }
   }

@@ -67,7 +67,8 @@ TEST_CASE("blocks() gives the file's bytes again") {
     for (const Format format : formats) {
       for (int order = 0; order < (covers_everything(device) ? 2 : 1); ++order) {
         const bool big_endian = (format.index() + order) % 2 == 1;
-        const std::array<std::int64_t, 3> shape{2, 17, format.block_values() * (format.block_values() == 256 ? 2 : 5)};
+        const std::array<std::int64_t, 3> shape{
+            2, 17, std::int64_t{format.block_values()} * (format.block_values() == 256 ? 2 : 5)};
         const auto blocks = quantizers_blocks(format, shape[0] * shape[1] * shape[2], big_endian);
         const Weight w(blocks, format, shape, big_endian, device);
         INFO(device.name(), ": ", format.name(), big_endian ? " (big-endian)" : "");
