@@ -8,6 +8,7 @@
 #include "runtime/ops/catalog.hpp"
 #include "runtime/ops/cuda/matmul_plan.hpp"
 #include "runtime/ops/cuda/selected_plan.hpp"
+#include "runtime/ops/gguf_checks.hpp"
 #include "support/matmul_case.hpp"
 
 namespace rudajit::test {
@@ -70,6 +71,20 @@ TEST_CASE("default variants compile for sm_75 with no spill or warning") { check
 TEST_CASE("default variants compile for sm_80 with no spill or warning") { check_compiles("sm_80", 109); }
 TEST_CASE("default variants compile for sm_90 with no spill or warning") { check_compiles("sm_90", 59); }
 TEST_CASE("default variants compile for sm_120 with no spill or warning") { check_compiles("sm_120", 113); }
+
+TEST_CASE("a gate compiles into each kernel that writes results, with no spill or warning") {
+  const EpilogueKind gate{epilogue_parameter().parse("silu(y) * a[0]"), 1};
+  for (const auto& [name, rows] : {std::pair{"sm_75", 8}, {"sm_90", 1}, {"sm_90", 256}}) {
+    const MatmulProblem problem{
+        {Format::named("q4_k"), 1, 4096, 4096}, rows, DType::bfloat16, Precision::exact, Target::named(name), gate};
+    for (const Launch& launch : launches_of(problem, cuda::usual_choices(problem), 132, true)) {
+      const Binary binary = obtain_binary(launch.variant);
+      INFO(launch.variant.describe());
+      CHECK(binary.spill_bytes == 0);
+      CHECK(binary.warnings == "");
+    }
+  }
+}
 
 TEST_CASE("every row count from 1 to 2,000 takes a handful of variants, all of which warm builds") {
   for (const char* name : target_names) {
