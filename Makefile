@@ -92,7 +92,7 @@ lint: python
 	@scripts/peers.sh source
 	@scripts/lint.sh $(BUILD)
 
-gpu-kit: configure
+gpu-kit: python
 	@scripts/peers.sh cpu cuda fla
-	@cmake --build $(BUILD) --target rudajit-cli rudajit-tests rudajit-bench
+	@cmake --build $(BUILD) --target rudajit-cli rudajit-tests rudajit-benchmarks
 	@scripts/pack_gpu_kit.sh $(BUILD) "$(RUDAJIT_PEERS)"

@@ -90,22 +90,39 @@ def sanitizer(options: argparse.Namespace, deadline: float) -> Step:
     return Step(outcomes)
 
 
-def bench(options: argparse.Namespace, deadline: float) -> Step:
-    with tempfile.TemporaryDirectory() as folder:
-        figures = Path(folder) / "bench.json"
-        program = [str(KIT / "bin" / "rudajit-bench"), "--device", options.device, "--json", str(figures)]
-        outcome = run_until(deadline, "benchmark", [*program, *shlex.split(options.bench_args)])
-        return Step([show(outcome)], figures=json.loads(figures.read_text()) if figures.exists() else None)
+def python(_: argparse.Namespace, deadline: float) -> Step:
+    pytest = [sys.executable, "-m", "pytest", "-q", "-rs", "--tb=short", "--show-capture=no", str(KIT / "tests" / "python")]
+    return Step([show(run_until(deadline, "Python tests", pytest))])
 
+
+def benchmark(*command: str | Path, takes_arguments: bool = False) -> Callable[[argparse.Namespace, float], Step]:
+    def step(options: argparse.Namespace, deadline: float) -> Step:
+        with tempfile.TemporaryDirectory() as folder:
+            figures = Path(folder) / "bench.json"
+            given = shlex.split(options.bench_args) if takes_arguments or len(options.steps) == 1 else []
+            program = [*map(str, command), "--device", options.device, "--json", str(figures), *given]
+            outcome = run_until(deadline, "benchmark", program)
+            return Step([show(outcome)], figures=json.loads(figures.read_text()) if figures.exists() else None)
+
+    return step
+
+
+OTHER_OPERATIONS = "--op=selected,selected-skewed,gather,dequantize,add,multiply"
 
 # Each step with its share of the time. What one leaves unused goes to those after it.
 STEPS: dict[str, tuple[Callable[[argparse.Namespace, float], Step], int]] = {
     "doctor": (doctor, 1),
     "warm": (warm, 3),
     "tests": (tests, 6),
+    "python": (python, 3),
     "sample": (sample, 2),
     "sanitizer": (sanitizer, 2),
-    "bench": (bench, 8),
+    "bench": (benchmark(KIT / "bin" / "rudajit-bench", takes_arguments=True), 8),
+    "bench-gguf": (benchmark(KIT / "bin" / "rudajit-bench", OTHER_OPERATIONS), 3),
+    **{
+        f"bench-{name}": (benchmark(sys.executable, KIT / "bench" / f"{name}_bench.py"), 2)
+        for name in ("delta_rule", "matrix_exp", "arrays", "overhead")
+    },
 }
 
 
@@ -116,7 +133,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--out", type=Path, default=Path("gpu-kit.json"), help="default: %(default)s")
     parser.add_argument("--seconds", type=float, default=520, help="for all steps together (default: %(default)s)")
     parser.add_argument("--test-args", default="", help="doctest filters, as in --test-args='-tc=*matmul*'")
-    parser.add_argument("--bench-args", default="", help="as in --bench-args='--format q4_k --rows 1,512'")
+    parser.add_argument("--bench-args", default="", help="for bench, or for the only step: --bench-args='--rows 1,512'")
     options = parser.parse_args()
     if unknown := set(options.steps) - set(STEPS):
         parser.error(f"no step is named {min(unknown)}; the steps are {', '.join(STEPS)}")
@@ -131,6 +148,8 @@ def main() -> int:
     toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
     folders = [str(KIT / "lib"), os.environ.get("LD_LIBRARY_PATH"), str(toolkit / "lib64")]
     os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
+    packages = [str(KIT / "python"), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, packages))
 
     end = time.monotonic() + options.seconds
     pending = {name: entry for name, entry in STEPS.items() if name in options.steps or not options.steps}
