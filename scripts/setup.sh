@@ -16,7 +16,7 @@ packages=(
   nlohmann-json3-dev
 )
 to_build=(nanobind==3.1.0 nanobind-backend==1.0.0 scikit-build-core==1.2.1 numpy ml_dtypes)
-to_test=(gguf==0.19.0 matplotlib mpmath numba pytest pytest-xdist scipy torch==2.16.0 transformers==5.27.1)
+to_test=(accelerate gguf==0.19.0 matplotlib mpmath numba pytest pytest-xdist scipy torch==2.16.0 transformers==5.27.1)
 wheels=()
 case ${1:-} in
   python) packages+=(python3-dev) wheels=("${to_build[@]}") ;;
