@@ -47,8 +47,8 @@ TEST_CASE("a batch may have no axis, many that do not merge, a repeated matrix, 
       return values;
     };
     // The input's batch axes are in reverse, so the bits of a matrix's number are too.
-    std::vector<std::int64_t> strides;
-    for (int axis = 0; axis < axes; ++axis) strides.push_back(4 << axis);
+    std::vector<std::int64_t> strides(axes);
+    for (int axis = 0; axis < axes; ++axis) strides[axis] = 4 << axis;
     strides.insert(strides.end(), {2, 1});
     const std::vector<std::int64_t> shape(axes + 2, 2);
     matrix_exp(device, {in.data(), float32, shape, strides}, {out.data(), float32, shape});

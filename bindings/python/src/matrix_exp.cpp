@@ -20,7 +20,8 @@ nb::any call_matrix_exp(nb::handle a, nb::handle imag, nb::handle compute, nb::h
     return call.result(result);
   }
 
-  if (!out.is_none() && !((nb::isinstance<nb::tuple>(out) || nb::isinstance<nb::list>(out)) && nb::len(out) == 2)) {
+  const bool is_pair = (nb::isinstance<nb::tuple>(out) || nb::isinstance<nb::list>(out)) && nb::len(out) == 2;
+  if (!out.is_none() && !is_pair) {
     throw TypeError("with imag, out must be a pair of arrays: the real and the imaginary plane");
   }
   const nb::tuple planes = out.is_none() ? nb::tuple(nb::make_tuple(out, out)) : nb::tuple(out);

@@ -115,7 +115,8 @@ struct PanelProduct {
       done += length;
       if (done == order) break;
       k = k + length == order ? 0 : k + length;
-      if (Order != 0 || (chain += length) < longest_chain) continue;
+      chain += length;
+      if (Order != 0 || chain < longest_chain) continue;
       if (stashed) add_earlier();
       RJ_UNROLL
       for (int i = 0; i < count; ++i) {
