@@ -207,7 +207,7 @@ TEST_CASE("delta rule: a graph updates the rows that state_indices holds at each
       const std::array arrays{of_tokens(inputs.q), of_tokens(inputs.k), of_tokens(inputs.v), of_tokens(inputs.v)};
       const StridedArray g(device, inputs.dtype, {1, tokens, 1}, inputs.g);
       const StridedArray beta(device, inputs.dtype, {1, tokens, 1}, inputs.beta);
-      const StridedArray pool(device, DType::float32, {3, 1, 32, 32}, call.initial_state.value());
+      const StridedArray pool(device, DType::float32, {3, 1, 32, 32}, call.initial_state);
       const DeviceArray<std::int32_t> index(device, std::vector{-1});
       const TensorView indices(index.data(), DType::int32, {1});
       const auto stream = device.create_stream();
@@ -233,8 +233,10 @@ TEST_CASE("delta rule: the C API, on arrays at odd addresses" * doctest::test_su
     DeltaCase call({.tokens = tokens, .key_heads = 2, .value_heads = 4, .key_size = 32, .value_size = 32},
                    DType::float32, true);
     call.inputs.tiled = true;
-    call.inputs.scale = 2.0F;
-    call.states_after = {2, 50};
+    const float scale = 2;
+    const std::vector<std::int64_t> lengths{2, 50};
+    call.inputs.scale = scale;
+    call.states_after = lengths;
     call.with_states();
     struct Array {
       Array(const std::vector<float>& values, std::vector<std::int64_t> sizes)
@@ -260,14 +262,14 @@ TEST_CASE("delta rule: the C API, on arrays at odd addresses" * doctest::test_su
     const Array v(call.inputs.v, {1, tokens, 4, 32});
     const Array g(call.inputs.g, {1, tokens, 4});
     const Array beta(call.inputs.beta, {1, tokens, 4});
-    const Array initial(call.initial_state.value(), {1, 4, 32, 32});
+    const Array initial(call.initial_state, {1, 4, 32, 32});
     const Array state(std::vector<float>(std::size_t{2} * 4 * 32 * 32), {1, 2, 4, 32, 32});
     rudajit_delta_rule_options options{};
-    options.scale = &call.inputs.scale.value();
+    options.scale = &scale;
     options.initial_state = &initial.tensor;
     options.normalize_qk = 1;
     options.head_map = RUDAJIT_TILED;
-    options.states_after = call.states_after.value().data();
+    options.states_after = lengths.data();
     options.states_after_count = 2;
     const auto run = [&] {
       return rudajit_gated_delta_rule(nullptr, &q.tensor, &k.tensor, &v.tensor, &g.tensor, &beta.tensor, &v.tensor,

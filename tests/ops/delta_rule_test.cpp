@@ -180,7 +180,7 @@ TEST_CASE("delta rule: packed sequences, with an empty one and with padding") {
       for (const Device& device : devices()) {
         const DeltaResults results = call.run(device);
         call.check(results);
-        CHECK((part(results.state, 1, 2, 2048) == part(call.initial_state.value(), 1, 2, 2048)));
+        CHECK((part(results.state, 1, 2, 2048) == part(call.initial_state, 1, 2, 2048)));
         CHECK(std::ranges::count(part(results.out, 71, 71 + padding, 64), 0) == padding * 64);
       }
     }
@@ -223,7 +223,7 @@ TEST_CASE("delta rule: a pool is updated in place, and a negative index skips") 
         CHECK(results.error == "");
         CHECK(std::ranges::count(part(results.out, 1, 2, tokens * 32), 0) == tokens * 32);
         for (const int row : {0, 2, 3}) {
-          CHECK((part(results.state, row, row + 1, 1024) == part(call.initial_state.value(), row, row + 1, 1024)));
+          CHECK((part(results.state, row, row + 1, 1024) == part(call.initial_state, row, row + 1, 1024)));
         }
       }
     }
@@ -279,7 +279,7 @@ TEST_CASE("delta rule: a bad index or offset is reported, and leaves that state 
       CHECK(results.error == Holds{device.name().starts_with("cuda") ? "index" : mistake.message});
       call.check(results, mistake.bad);
       for (const std::int64_t row : mistake.bad) {
-        CHECK((part(results.state, row, row + 1, 1024) == part(call.initial_state.value(), row, row + 1, 1024)));
+        CHECK((part(results.state, row, row + 1, 1024) == part(call.initial_state, row, row + 1, 1024)));
       }
       CHECK(std::isnan(results.out[mistake.offsets[mistake.bad[0]] * 32]));
 
@@ -293,19 +293,20 @@ TEST_CASE("delta rule: a bad index or offset is reported, and leaves that state 
 
 TEST_CASE("delta rule: behind an offset that falls, a state is right or untouched") {
   DeltaCase call(small(300), DType::bfloat16);
-  call.cu_seqlens = {0, 290, 20, 300};
+  const Sizes offsets{0, 290, 20, 300};
+  call.cu_seqlens = offsets;
   call.state_indices = {0, 1, 2};
   call.with_states();
   for (const Device& device : devices()) {
     const DeltaResults results = call.run(device);
     CHECK(results.error != "");
     for (const std::int64_t row : {0, 1, 2}) {
-      const std::vector<float> before = part(call.initial_state.value(), row, row + 1, 1024);
+      const std::vector<float> before = part(call.initial_state, row, row + 1, 1024);
       const std::vector<float> after = part(results.state, row, row + 1, 1024);
       if (row > 0 && after == before) continue;
       REQUIRE(row != 1);
       std::vector<double> expected(before.begin(), before.end());
-      call.inputs.recur(0, call.cu_seqlens->at(row), call.cu_seqlens->at(row + 1), expected);
+      call.inputs.recur(0, offsets[row], offsets[row + 1], expected);
       CHECK(difference(after, {expected.begin(), expected.end()}) <= call.bound);
     }
   }

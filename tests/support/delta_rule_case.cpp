@@ -116,9 +116,9 @@ DeltaResults DeltaCase::run(Device device) const {
   std::optional<StridedArray> initial;
   std::optional<IntegerArray> offsets;
   std::optional<IntegerArray> indices;
-  if (initial_state) {
-    const std::int64_t rows = std::ssize(*initial_state) / (heads * key_size * value_size);
-    options.initial_state = &initial.emplace(of_states({rows, heads, key_size, value_size}, *initial_state)).view;
+  if (!initial_state.empty()) {
+    const std::int64_t rows = std::ssize(initial_state) / (heads * key_size * value_size);
+    options.initial_state = &initial.emplace(of_states({rows, heads, key_size, value_size}, initial_state)).view;
   }
   if (cu_seqlens) options.cu_seqlens = &offsets.emplace(device, index_type, *cu_seqlens).view;
   if (state_indices) options.state_indices = &indices.emplace(device, index_type, *state_indices).view;
@@ -126,8 +126,8 @@ DeltaResults DeltaCase::run(Device device) const {
     options.states_after = *states_after;
     state_shape.insert(state_shape.begin() + 1, std::ssize(*states_after));
   }
-  const StridedArray state = (in_place || state_indices) && !states_after
-                                 ? initial.value()
+  const StridedArray state = initial && (in_place || state_indices) && !states_after
+                                 ? *initial
                                  : of_states(state_shape, std::vector(product(state_shape), unwritten));
   DeltaResults results;
   try {
@@ -158,8 +158,8 @@ void DeltaCase::check(const DeltaResults& results, const Sizes& left_out) const 
     std::vector<support::RelativeError> of_states(lengths.size());
     for (std::int64_t head = 0; head < shape.value_heads; ++head) {
       std::vector<double> state(size);
-      if (initial_state)
-        std::copy_n(initial_state->begin() + (((row * shape.value_heads) + head) * size), size, state.begin());
+      if (!initial_state.empty())
+        std::copy_n(initial_state.begin() + (((row * shape.value_heads) + head) * size), size, state.begin());
       std::int64_t done = first;
       const auto go_to = [&](std::int64_t token) {
         const std::vector<double> out = inputs.recur(head, done, token, state);
@@ -180,7 +180,8 @@ void DeltaCase::check(const DeltaResults& results, const Sizes& left_out) const 
     CHECK(of_out.value() <= bound);
     for (const std::size_t slot : slots) CHECK_MESSAGE(of_states[slot].value() <= bound, "after ", lengths[slot]);
   }
-  if (initial_state && (states_after || !(in_place || state_indices))) CHECK((results.initial_state == *initial_state));
+  if (!initial_state.empty() && (states_after || !(in_place || state_indices)))
+    CHECK((results.initial_state == initial_state));
 }
 
 void DeltaCase::check() const {

@@ -62,7 +62,7 @@ struct DeltaCase {
 
   support::DeltaInputs inputs;
   double bound;
-  std::optional<std::vector<float>> initial_state{};
+  std::vector<float> initial_state{};  ///< empty for zeros
   std::optional<std::vector<std::int64_t>> cu_seqlens{};
   std::optional<std::vector<std::int64_t>> state_indices{};
   std::optional<std::vector<std::int64_t>> states_after{};

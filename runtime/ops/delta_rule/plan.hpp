@@ -35,7 +35,9 @@ struct Plan {
   int warps = 0;         ///< on a GPU
   int stages = 0;        ///< on a GPU
 
-  [[nodiscard]] const Variant& main_variant() const { return chunks ? *chunks : steps.value(); }
+  [[nodiscard]] const Variant& main_variant() const {
+    return chunks ? *chunks : *steps;  // NOLINT(bugprone-unchecked-optional-access)
+  }
 };
 
 Plan plan(const Problem& problem, const Target& target);
