@@ -16,6 +16,9 @@ class ByteTile {
   static constexpr bool minima_last = in_pairs && group_units == chunk_units;
   /// A small tile splits its long sums, so that the dot products do not wait for one another.
   static constexpr int ways = in_pairs ? 1 : lesser(divide_up(8, Strips* Rows), lesser(group_units, 4));
+  /// A sum starts from the bits of 1.5 * 2^(23 + e), and so counts in steps of 2^e. Taking that number away again
+  /// converts the sum and applies its power of two at once.
+  static constexpr bool counts_in_floats = scheme.record.steps() > 1 && !in_pairs;
   using Dot = ByteDot<scheme.range.least + scheme.offset != 0>;
   static_assert(scheme.offset == 0 || !has_minimum, "a record's sums undo an offset or carry a minimum");
 
@@ -61,7 +64,8 @@ class ByteTile {
 
   RJ_FN void start_group(i64 group) {
     for_each([&](int r, int s) RJ_INLINE {
-      dots_[0][r][s].start(scheme.offset == 0 || in_pairs ? Ints{} : at<i32>(r, record.sums_at() + 4 * group));
+      dots_[0][r][s].start(scheme.offset == 0 || in_pairs ? anchor(r, group)
+                                                          : at<i32>(r, record.sums_at() + 4 * group));
       for (int way = 1; way < ways; ++way) dots_[way][r][s].start(Ints{});
     });
   }
@@ -71,8 +75,16 @@ class ByteTile {
                               : as<Shorts>(at<u32>(row, record.sums_at() + 4 * group_of<record.group>(unit, j)));
   }
 
+  [[nodiscard]] RJ_FN Words power(int row, i64 step) const { return at<u32>(row, record.powers_at() + 4 * step); }
+
+  [[nodiscard]] RJ_FN Ints anchor(int row, i64 group) const {
+    if constexpr (counts_in_floats) return as<Ints>(power(row, group / (record.step / scheme.group)));
+    return Ints{};
+  }
+
   template <class Chunk>
-  static RJ_FN Shorts run_factor(const Chunk& chunk, int unit, int j) {
+  [[nodiscard]] RJ_FN Shorts run_factor(const Chunk& chunk, int row, int unit, int j) const {
+    if constexpr (record.steps() > 1) return as<Shorts>(power(row, group_of<record.step>(unit, j)));
     return scheme.weighs_runs ? as<Shorts>(chunk.scales.subscale[group_of<Format::layout.group>(unit, j)])
                               : splat<i16>(1);
   }
@@ -94,7 +106,8 @@ class ByteTile {
           }
           (dots_[q % ways][r][Strip].add(weights[Strip], x), ...);
           if constexpr (in_pairs) {
-            if (4 * (q + 1) % scheme.run == 0) (dots_[0][r][Strip].end_run(run_factor(chunks[Strip], u, 4 * q)), ...);
+            if (4 * (q + 1) % scheme.run == 0)
+              (dots_[0][r][Strip].end_run(run_factor(chunks[Strip], r, u, 4 * q)), ...);
           }
         }
         if constexpr (has_minimum && !minima_last) {
@@ -119,7 +132,8 @@ class ByteTile {
     for_each([&](int r, int s) RJ_INLINE {
       Ints dot = dots_[0][r][s].total();
       for (int way = 1; way < ways; ++way) dot += dots_[way][r][s].total();
-      totals_[r][s] += convert<Floats>(dot) * chunks[s].scales.scale[group];
+      const Floats sum = counts_in_floats ? as<Floats>(dot) - as<Floats>(anchor(r, group)) : convert<Floats>(dot);
+      totals_[r][s] += sum * chunks[s].scales.scale[group];
     });
   }
 

@@ -20,11 +20,17 @@ using rounded = Constant<static_cast<int>(Form::rounded)>;
 struct Record {
   Form form;
   int group;  ///< of the sums; 0 for none, which makes rounded values 16 bits wide in place of 8
+  /// Each so many rounded values have a unit of their own, the scale times a power of two. A real model's few large
+  /// activations then coarsen their neighbours alone.
+  int step = chunk_values;
 
   [[nodiscard]] constexpr bool rounded() const { return form == Form::rounded; }
   [[nodiscard]] constexpr int value_bytes() const { return form == Form::float32 ? 4 : group == 0 ? 2 : 1; }
   [[nodiscard]] constexpr int sums_at() const { return chunk_values * value_bytes(); }
-  [[nodiscard]] constexpr int scale_at() const { return sums_at() + (group == 0 ? 0 : chunk_values / group * 4); }
+  [[nodiscard]] constexpr int steps() const { return chunk_values / step; }
+  /// A word for each step: 1.5 * 2^23 times its power, as a float; for ByteProduct::pairs, the power in both halves.
+  [[nodiscard]] constexpr int powers_at() const { return sums_at() + (group == 0 ? 0 : chunk_values / group * 4); }
+  [[nodiscard]] constexpr int scale_at() const { return powers_at() + (steps() == 1 ? 0 : steps() * 4); }
   /// The spare line of float records keeps a tile's rows in different cache sets.
   [[nodiscard]] constexpr int bytes() const { return rounded() ? scale_at() + 4 : sums_at() + 64; }
 };
@@ -55,7 +61,8 @@ struct ByteScheme {
     offset = full_bytes || range.most - range.least < 128 ? -range.least : 0;
     if (product == ByteProduct::pairs) choose_run(layout);
     const int offset_span = run == 0 ? group : offset != 0 ? run : layout.group;
-    record = {Form::rounded, layout.minimum_sign != 0 ? layout.group : offset_span};
+    record = {Form::rounded, layout.minimum_sign != 0 ? layout.group : offset_span,
+              weighs_runs ? chunk_values : greater(group, unit_values)};
   }
 
   /// Where not 0, a unit's two groups share the larger scale, divided by this, which halves the work on the sums.

@@ -152,19 +152,24 @@ RJ_FN void transpose(V (&square)[Side]) {
   }
 }
 
-/// Leaves at the front the sum of each Span neighbouring items, which have Width elements each.
-template <int Span, int Width = 1, class V, int Count>
-RJ_FN void sum_neighbours(V (&values)[Count]) {
+/// Leaves at the front one result for each Span neighbouring items, which have Width elements each.
+template <int Span, int Width = 1, class V, int Count, class Combine>
+RJ_FN void combine_neighbours(V (&values)[Count], const Combine& combine) {
   RJ_UNROLL
   for (int span = 2; span <= Span; span *= 2) {
     RJ_UNROLL
     for (int i = 0; i < divide_up(Count, span); ++i) {
       const V a = values[2 * i];
       const V b = values[2 * i + 1];
-      values[i] = shuffle(a, b, [](int j) { return 2 * j - j % Width; }) +
-                  shuffle(a, b, [](int j) { return 2 * j - j % Width + Width; });
+      values[i] = combine(shuffle(a, b, [](int j) { return 2 * j - j % Width; }),
+                          shuffle(a, b, [](int j) { return 2 * j - j % Width + Width; }));
     }
   }
+}
+
+template <int Span, int Width = 1, class V, int Count>
+RJ_FN void sum_neighbours(V (&values)[Count]) {
+  combine_neighbours<Span, Width>(values, [](V a, V b) RJ_INLINE { return a + b; });
 }
 
 /// `from_f16` of each word's low half.

@@ -2,6 +2,7 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <numeric>
 
@@ -106,6 +107,34 @@ TEST_CASE("16-bit sums hold activations of one sign and size, which no Gaussian 
                           .shape_x = [](std::span<float> x) {
                             for (float& value : x) value = 1 + value / 64;
                           }});
+  }
+}
+
+TEST_CASE("a few large activations leave the rounding of the other blocks as fine as it was") {
+  for (const Device& device : cpu_levels()) {
+    for (const auto& [name, rows] : {std::pair("q8_0", 30), {"q4_1", 7}}) {
+      // Both calls round the large block alike, so their difference is that of the small ones.
+      const auto outcome = [&, name = name, rows = rows](float small) {
+        return run_matmul(device, {.format = Format::named(name),
+                                   .n = 530,
+                                   .k = 512,
+                                   .rows = rows,
+                                   .precision = Precision::fast,
+                                   .shape_x = [=](std::span<float> x) {
+                                     for (std::size_t i = 0; i < x.size(); ++i) x[i] *= i % 256 / 32 == 5 ? 100 : small;
+                                   }});
+      };
+      const MatmulOutcome all = outcome(1);
+      const MatmulOutcome large = outcome(0);
+      double error = 0;
+      double size = 0;
+      for (std::size_t i = 0; i < all.got.size(); ++i) {
+        const double expected = all.expected[i] - large.expected[i];
+        error += std::pow(all.got[i] - large.got[i] - expected, 2);
+        size += expected * expected;
+      }
+      CHECK_MESSAGE(std::sqrt(error / size) < 1.5e-2, device.name(), " ", name);
+    }
   }
 }
 

@@ -54,7 +54,7 @@ MatmulKernels plan_kernels(const MatmulProblem& problem, const MatmulChoices& ch
   const int format = problem.extent.format.index();
   const auto kernels = [&](Record record, int run, int sum_factor, int most_mean) -> MatmulKernels {
     const int form = static_cast<int>(record.form);
-    return {.prepare = {templates().prepare, target, {form, record.group, run}},
+    return {.prepare = {templates().prepare, target, {form, record.group, run, record.step}},
             .multiply = choices.direct() ? Variant(templates().matmul_direct, target,
                                                    {format, form, choices.rows, problem.epilogue.expression,
                                                     problem.epilogue.operands})

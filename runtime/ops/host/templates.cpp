@@ -21,7 +21,8 @@ const Templates& templates() {
   static const std::array dequantize{format};
   static const std::array elementwise{dtype_parameter("dtype"), boolean_parameter("multiplies")};
   static const std::array prepare{form, integer_parameter("group", 32, 0, chunk_values, 16),
-                                  integer_parameter("run", 0, 0, unit_values, 8)};
+                                  integer_parameter("run", 0, 0, unit_values, 8),
+                                  integer_parameter("step", 32, 32, chunk_values, 32)};
   static const std::array direct{format, form, integer_parameter("rows", 1, 1, 16), epilogue_parameter(), operands};
   static const std::array panel{
       format,  form, integer_parameter("strips", 3, 1, 6), integer_parameter("rows", 4, 1, 16), epilogue_parameter(),
