@@ -12,6 +12,7 @@
 #include "rudajit/gguf.hpp"
 #include "rudajit/kernels.hpp"
 #include "rudajit/log.hpp"
+#include "rudajit/matrix_exp.hpp"
 #include "rudajit/operations.hpp"
 #include "rudajit/tensor.hpp"
 #include "rudajit/tuning.hpp"
