@@ -72,7 +72,7 @@ std::uint64_t parse_size(std::string_view text) {
     number = std::ldexp(number, 10 * static_cast<int>(power + 1));
     unit.erase(0, unit.ends_with("IB") ? 2 : 1);
   }
-  if (!(number >= 0 && number < 0x1p62) || !(unit.empty() || unit == "B")) {
+  if (std::isnan(number) || number < 0 || number >= 0x1p62 || (!unit.empty() && unit != "B")) {
     throw ArgumentError(fmt::format("got {:?}, but it takes a size such as 500M or 2G", text));
   }
   return static_cast<std::uint64_t>(number);

@@ -5,6 +5,9 @@
 #include <filesystem>
 
 #include "codegen/environment.hpp"
+#include "rudajit/arrays.hpp"
+#include "rudajit/delta_rule.hpp"
+#include "rudajit/matrix_exp.hpp"
 #include "runtime/best_target.hpp"
 #include "runtime/binaries.hpp"
 #include "runtime/ops/catalog.hpp"
@@ -143,6 +146,45 @@ TEST_SUITE("host compiler") {
     CHECK(chosen(own, {v1}, "RUDAJIT_COMPILE", "") == own.name());
     CHECK(chosen(own, {v1}, "RUDAJIT_CACHE_PATH", cache.folder.path()) == v1.name());
     CHECK(chosen(v3, {v1}, "RUDAJIT_COMPILE", "never") == v3.name());
+  }
+
+  TEST_CASE("the operations of a manifest that was warmed for a lower level run with no compile") {
+    if (!has_two_lower_levels()) return;
+    const FreshCache cache;
+    const TemporaryFolder folder;
+    write_text(folder.path() + "/m.toml", R"(operation = [
+      { name = "scan", shape = [4], dtype = "f32", op = "a + b + 10" },
+      { name = "flip", shape = [4], dtype = "f32", axes = [0] },
+      { name = "run_length_encode", shape = [4], dtype = "f32", nontrivial = false },
+      { name = "matrix_exp", shape = [2, 2], dtype = "f32" },
+      { name = "gated_delta_rule", key_size = 4, value_size = 4, dtype = "f32" },
+    ])");
+    REQUIRE(rudajit_cli({"warm", "--manifest", folder.path() + "/m.toml", "--target", "x86-64-v3"}).status == 0);
+    const ScopedVariable never("RUDAJIT_COMPILE", "never");
+    const Device cpu = Device::open("cpu");
+    const std::vector<float> x{0, 1, 0, 0};
+    std::vector<float> y(4);
+    const auto view = [](const std::vector<float>& values, std::initializer_list<std::int64_t> shape) {
+      return TensorView(values.data(), DType::float32, shape);
+    };
+
+    scan(cpu, view(x, {4}), view(y, {4}), {.op = "a + b + 10"});
+    CHECK(y == std::vector<float>{0, 11, 21, 31});
+    flip(cpu, view(x, {4}), std::array{0}, view(y, {4}));
+    CHECK(y == std::vector<float>{0, 0, 1, 0});
+    std::array<std::int64_t, 9> numbers{};
+    const auto integers = [&](int first, std::int64_t size) {
+      return TensorView(&numbers[first], DType::int64, {size});
+    };
+    run_length_encode(cpu, view(x, {4}), {view(y, {4}), integers(0, 4), integers(4, 4), integers(8, 1)});
+    CHECK(numbers[8] == 3);
+    matrix_exp(cpu, view(x, {2, 2}), view(y, {2, 2}));
+    for (int i = 0; i < 4; ++i) CHECK(y[i] == doctest::Approx(i == 2 ? 0 : 1));
+    // With a unit vector as q and k, no decay and a beta of 1, the output is v.
+    const TensorView unit = view(x, {1, 1, 1, 4});
+    gated_delta_rule(cpu, unit, unit, unit, view({0}, {1, 1, 1}), view({1}, {1, 1, 1}), view(y, {1, 1, 1, 4}), nullptr,
+                     {.scale = 1});
+    CHECK(y == x);
   }
 
   TEST_CASE("a model runs at the best level for which the cache has all of its kernels") {
