@@ -11,7 +11,7 @@ struct Elementwise {
   using Arguments = ElementwiseArguments;
   using Stored = typename Type::Storage;
   static constexpr int threads = helper_threads;
-  static constexpr int blocks_per_sm = 6;
+  static constexpr int blocks_per_sm = RJ_SM >= 80 ? 6 : 4;  // sm_75 holds 1,024 threads
 
   /// `apply(x, w)` gives what to store. All loads come first: none may pass a store, since out may be x.
   template <class Unit, int Count, class Apply>
