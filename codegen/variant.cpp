@@ -50,7 +50,7 @@ std::string Parameter::accepts() const {
     return std::to_string(min) + " to " + std::to_string(max) +
            (step == 1 ? "" : " in steps of " + std::to_string(step));
   }
-  const std::string names = list_of(names_of_values(*this));
+  std::string names = list_of(names_of_values(*this));
   if (kind != Kind::expression) return names;
   return names + (names.empty() ? "" : ", or ") + "a C++ expression in " + list_of(variables);
 }

@@ -140,11 +140,13 @@ TEST_CASE("a look-back folds from the left, however far away the nearest prefix 
 
 TEST_CASE("a scan's scratch stays under a hundredth of its input and a megabyte") {
   std::mt19937_64 random(2);
-  const auto size = [&](int most_bits) { return static_cast<i64>(1 + (random() >> (63 - random() % most_bits))); };
+  const auto size = [&](int most_bits) {
+    return 1 + static_cast<std::int64_t>(random() >> (63 - random() % most_bits));
+  };
   for (int round = 0; round < 20'000; ++round) {
     const DType dtype = arrays::all_dtypes()[random() % arrays::all_dtypes().size()];
     const i64 bytes = size_of(dtype) * i64{round % 3 == 0 ? 2 : 1};
-    const std::array shape{size(6), size(24), round % 4 < 2 ? 1 : size(12)};
+    const std::array<i64, 3> shape{size(6), size(24), round % 4 < 2 ? 1 : size(12)};
     alignas(16) std::byte base{};
     arrays::ScanProblem problem{.dtype = dtype,
                                 .op = arrays::sum_op,
@@ -208,8 +210,10 @@ TEST_CASE("the CUDA kernels of flip, scan and runs compile with no spill") {
   check_compiles("sm_120", false);
 }
 
-TEST_CASE("flip, scan and runs compile for ARM" * doctest::test_suite("host compiler")) {
+TEST_CASE("flip, scan and runs compile for other CPUs" * doctest::test_suite("host compiler")) {
   check_compiles("armv8.2-a", is_full());
+  check_compiles("x86-64-v3", is_full());
+  if (is_full()) check_compiles("x86-64", true);
 }
 
 }  // namespace rudajit::test

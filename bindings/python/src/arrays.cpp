@@ -107,8 +107,11 @@ struct ShortRuns {
   std::array<std::int64_t, most_records> lengths;
 };
 
-nb::tuple call_run_length_encode(nb::handle x, std::optional<std::string_view> equal, bool nontrivial, nb::handle out) {
-  if (!out.is_none() && !((nb::isinstance<nb::tuple>(out) || nb::isinstance<nb::list>(out)) && nb::len(out) == 3)) {
+using Three = nb::typed<nb::tuple, nb::any, nb::any, nb::any>;
+
+Three call_run_length_encode(nb::handle x, std::optional<std::string_view> equal, bool nontrivial, nb::handle out) {
+  const bool is_sequence = nb::isinstance<nb::tuple>(out) || nb::isinstance<nb::list>(out);
+  if (is_sequence ? nb::len(out) != 3 : !out.is_none()) {
     throw TypeError("out must be a tuple of three arrays: values, offsets and lengths");
   }
   if (equal && equal->empty()) throw ArgumentError("equal is empty; it must be a C++ expression in a and b, or None");

@@ -204,7 +204,7 @@ void check_runs(Device device, const TensorView& x, const Runs& out) {
     ranges[i] = range_of(*arrays[i].second);
     for (std::size_t j = 0; j < i; ++j) {
       if (ranges[i].first < ranges[j].end && ranges[j].first < ranges[i].end &&
-          !(i == 1 && is_same_view(x, out.values))) {
+          (i != 1 || !is_same_view(x, out.values))) {
         throw ArgumentError(fmt::format("{} lies within the memory that {} spans; they must be apart", arrays[i].first,
                                         arrays[j].first));
       }

@@ -191,8 +191,10 @@ void scan_rows(Launcher& launcher, const ScanProblem& problem) {
   const bool dense = problem.along.is_dense(element_bytes) &&
                      (rows.empty() || (rows.size() == 1 && rows[0].is_dense(length * element_bytes))) &&
                      common_alignment(word_bytes, address(problem.lines.in), address(problem.lines.out)) == word_bytes;
-  // As many as the registers hold; fewer where each use of the operator is much code.
-  const int chunks = problem.costly || value_bytes > 8 ? 4 : dense || value_bytes > 4 ? 8 : 16;
+  // As many as the registers hold; fewer where an element is much code.
+  const bool heavy =
+      problem.costly || value_bytes > 8 || value_bytes > 2 * element_bytes || problem.dtype == DType::boolean;
+  const int chunks = heavy ? 4 : dense || value_bytes > 4 ? 8 : 16;
   const int packet = dense ? word_bytes / element_bytes : 1;
   const int capacity = block_threads * chunks * packet;
 
@@ -219,7 +221,7 @@ void scan_rows(Launcher& launcher, const ScanProblem& problem) {
 
 /// The neighbouring columns that a thread moves as one word.
 int column_width(const ScanProblem& problem) {
-  constexpr int most_columns = 8;
+  const int most_columns = problem.dtype == DType::boolean ? 4 : 8;  // more truths would not stay in registers
   const int element_bytes = size_of(problem.dtype);
   const std::span<const Extent> lines = problem.lines.extents();
   if (problem.costly || !lines[0].is_dense(element_bytes)) return 1;

@@ -11,8 +11,8 @@ template <int WordBytes, int ElementBytes, int Rank, bool Wide, bool Swaps>
 struct FlipWords {
   using Arguments = arrays::FlipWordsArguments<Rank>;
   using Word = Unit<WordBytes>;
-  using Index = Either<Wide, u64, u32>;
-  using Offset = Either<Wide, i64, i32>;
+  using Index = Choose<Wide, u64, u32>;
+  using Offset = Choose<Wide, i64, i32>;
   static constexpr int threads = arrays::block_threads;
   static constexpr int blocks_per_sm = Swaps ? 2 : 4;
   static constexpr int in_flight = arrays::words_a_thread(WordBytes);

@@ -12,7 +12,7 @@ template <class Type, class Equal, int Fields, bool Records, bool Staged, bool N
 class RunLength {
   using Element = arrays::Stored<Type>;
   using Storage = typename Type::Storage;
-  using Index = Either<Wide, u64, u32>;
+  using Index = Choose<Wide, u64, u32>;
   using Edges = arrays::Edges<Index>;
   using Roles = arrays::EdgeRoles<Nontrivial>;
   static constexpr bool plain_equality = same_type<Equal, expression::runs::all_fields>;

@@ -26,7 +26,7 @@ class ScanRows {
  public:
   using Arguments = arrays::ScanRowsArguments;
   static constexpr int threads = arrays::block_threads;
-  static constexpr int blocks_per_sm = sizeof(Value) <= 4 && Dense ? 3 : 2;
+  static constexpr int blocks_per_sm = element_bytes == 4 && sizeof(Value) == 4 && Dense ? 3 : 2;
 
   static RJ_FN void run(const Arguments& arguments) {
     Shared& shared = *reinterpret_cast<Shared*>(ptx::shared_memory());

@@ -1,6 +1,7 @@
 // Memory in the widest words that a thread moves.
 #pragma once
 
+#include "common/choose.hpp"
 #include "cuda/ptx.cuh"
 #include "cuda/words.hpp"
 
@@ -8,20 +9,9 @@ namespace rudajit::cuda {
 
 inline constexpr int word_bytes = 16;
 
-template <bool First, class A, class B>
-struct EitherOf {
-  using Type = A;
-};
-template <class A, class B>
-struct EitherOf<false, A, B> {
-  using Type = B;
-};
-template <bool First, class A, class B>
-using Either = typename EitherOf<First, A, B>::Type;
-
 /// What moves that many bytes in one access.
 template <int Bytes>
-using Unit = Either<Bytes == 1, u8, Either<Bytes == 2, u16, Words<greater(1, Bytes / 4)>>>;
+using Unit = Choose<Bytes == 1, u8, Choose<Bytes == 2, u16, Words<greater(1, Bytes / 4)>>>;
 
 RJ_FN int misalignment(const void* pointer) { return static_cast<int>(reinterpret_cast<u64>(pointer) % word_bytes); }
 

@@ -136,7 +136,7 @@ struct Packs {
     const auto at =
         generate<Positions>([&](int i) RJ_INLINE { return i / parts - (i / parts * reciprocal >> 12) * row_elements; });
     // Masks that it knows, the compiler folds into slower shuffles.
-    if constexpr (sizeof at == 64) return opaque(at);
+    if constexpr (vector_bytes == 64 && sizeof at == 64) return opaque(at);
     return at;
   }
 

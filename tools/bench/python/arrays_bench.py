@@ -167,10 +167,11 @@ def main() -> int:
     for make, *arguments in cases(options.seed):
         name = " ".join(map(str, [make.__name__, *arguments])).replace("torch.", "")
         if re.search(options.only, name):
-            row = {"case": name} | measure(make(*arguments, memory), memory, options)
+            row: dict[str, Any] = {"case": name} | measure(make(*arguments, memory), memory, options)
             results.append(row)
             peer = f"{row['times_pytorch']:11.1f}" if row["times_pytorch"] else ""
-            figures = "{case:52}{microseconds:9.1f}{gb_per_s:8.1f}{of_copy:9.0%}{of_best_copy:9.0%}".format(**row)
+            figures = f"{name:52}{row['microseconds']:9.1f}{row['gb_per_s']:8.1f}"
+            figures += f"{row['of_copy']:9.0%}{row['of_best_copy']:9.0%}"
             print(figures + peer + ("" if row["right"] else "  WRONG"), flush=True)
             if options.json:
                 options.json.write_text(json.dumps({"device": options.device, "results": results}, indent=1))
