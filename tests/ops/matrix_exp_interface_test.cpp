@@ -166,6 +166,26 @@ TEST_CASE("a manifest names the variants of matrix_exp") {
   CHECK(error_of([&] { variants("shape = [4, 5]"); }) == Holds{"it must be square"});
 }
 
+TEST_CASE("each kernel of matrix_exp compiles for real GPUs with no spill or warning") {
+  struct Choice {
+    const char* target;
+    int order;
+    int type;
+  };
+  for (const auto& [name, order, type] : {Choice{"sm_90", 4, 2},
+                                          {"sm_90", 16, 0},
+                                          {"sm_90", 200, 1},
+                                          {"sm_80", 16, 1},
+                                          {"sm_75", 200, 0},
+                                          {"sm_120", 1, 2}}) {
+    const Variant variant = expm::plan_cuda(problems_of(order)[type], 1, Target::named(name), {}).launch.variant;
+    INFO(variant.describe());
+    const Binary binary = obtain_binary(variant);
+    CHECK(binary.warnings == "");
+    CHECK(binary.spill_bytes == 0);
+  }
+}
+
 TEST_CASE("matrix_exp replays in a graph") {
   for (const Device device : real_gpus()) {
     for (const std::int64_t n : {2, 20, 100}) {
@@ -190,7 +210,7 @@ TEST_SUITE_BEGIN("host compiler");
 TEST_CASE("matrix_exp compiles for ARM") {
   const Target target = Target::named("armv8.2-a");
   for (const int order : {3, 40}) {
-    CHECK_FALSE(obtain_binary(expm::plan_host(problems_of(order)[2], 1, target, {}).variant).code.empty());
+    CHECK(obtain_binary(expm::plan_host(problems_of(order)[2], 1, target, {}).variant).warnings == "");
   }
 }
 

@@ -225,10 +225,9 @@ TEST_CASE("a dominant diagonal does not round many small terms away") {
   }
 }
 
-TEST_CASE("GPUs without the taller f64 instruction, or with none, are within the bound") {
+TEST_CASE("matrix_exp is within the bound on a GPU with little shared memory and no f64 tensor cores") {
   for (const Device device : cuda_devices()) {
     if (!device.name().starts_with("sim")) continue;
-    check_random(Device::open("sim:sm_80"), doubles, 20);
     check_matrix_exp(Device::open("sim:sm_75"), {.dtype = complex128}, random_matrices({.dtype = complex128}, 50, 1));
   }
 }

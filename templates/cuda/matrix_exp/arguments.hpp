@@ -74,12 +74,14 @@ struct TeamShape : PatchShape {
     return groups() * group_matrices() * team_entries() * entry.bytes();
   }
   [[nodiscard]] constexpr int shared_bytes() const { return operand_bytes() + warp_size * entry.float_bytes; }
-  /// An estimate: the patches, the operands of one round, and addresses.
+  /// An estimate: the patches, the operands of one round, addresses, and the scalars of the method.
   [[nodiscard]] constexpr int registers() const {
-    return round_up(3 * words() + 4 * rows + runs * entry.run() * entry.bytes() / 4 + 36, 8);
+    return round_up(3 * words() + 4 * rows + runs * entry.run() * entry.bytes() / 4 + 28 + 2 * entry.float_bytes, 8);
   }
+  /// A warp's registers lie within one quarter of the multiprocessor.
   [[nodiscard]] constexpr int blocks_per_sm() const {
-    return lesser(8, registers_per_sm / (registers() * block_threads()));
+    const int warps = 4 * (registers_per_sm / 4 / (registers() * warp_size));
+    return lesser(8, warps * warp_size / block_threads());
   }
 };
 

@@ -167,15 +167,11 @@ class Seat {
 
   static RJ_FN void add_column(Patch& sums, int j, int part, const ptx::LeftF64 (&a)[rows], const ptx::RightF64& b) {
     const auto sum = [&](int i, int e) RJ_LAMBDA -> Float& { return sums[i][j].at[e].part[part]; };
-    // From sm_90 on, only the taller instruction runs at the full rate.
-    constexpr int paired = RJ_SM >= 90 ? rows / 2 * 2 : 0;
-    if constexpr (paired != 0) {
-      RJ_UNROLL
-      for (int i = 0; i < paired; i += 2)
-        ptx::mma_f64(sum(i, 0), sum(i, 1), sum(i + 1, 0), sum(i + 1, 1), a[i], a[i + 1], b);
-    }
     RJ_UNROLL
-    for (int i = paired; i < rows; ++i) ptx::mma_f64(sum(i, 0), sum(i, 1), a[i], b);
+    for (int i = 0; i + 1 < rows; i += 2) {
+      ptx::mma_f64(sum(i, 0), sum(i, 1), sum(i + 1, 0), sum(i + 1, 1), a[i], a[i + 1], b);
+    }
+    if constexpr (rows % 2 == 1) ptx::mma_f64(sum(rows - 1, 0), sum(rows - 1, 1), a[rows - 1], b);
   }
 
   u32 thread_;

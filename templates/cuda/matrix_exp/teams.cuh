@@ -37,24 +37,19 @@ class Teams {
   static constexpr int blocks_per_sm = Geometry::shape.blocks_per_sm();
 
   static RJ_FN void run(const Arguments& batch) {
-    constexpr u32 group_threads = matrices * team;
-    const u32 group = threadIdx.x / group_threads;
-    const u32 thread = threadIdx.x % group_threads;
-    const i64 first = (i64{blockIdx.x} * groups + group) * matrices;
-    if (first >= batch.count) return;
     u8* const memory = ptx::shared_memory();
-    Entry* const shared = reinterpret_cast<Entry*>(memory) + group * matrices * team_entries;
-    const Staging<K, Order, Order == 0 ? covered : Order, group_threads, matrices, pitch, team_entries> staging{
-        batch, first, shared, static_cast<int>(thread)};
-    Teams engine(batch.order, thread % team, shared + thread / team * team_entries,
+    const Mover in = mover(batch, memory, blockIdx.x, threadIdx.x);
+    if (in.first >= batch.count) return;
+    const u32 thread = in.thread;
+    Teams engine(batch.order, thread % team, in.shared + thread / team * team_entries,
                  reinterpret_cast<Float*>(memory + operand_bytes));
 
-    staging.load();
+    in.load();
     sync();
     engine.take_input();
     exponentiate(engine);
     engine.publish<0>(engine.held_[result]);
-    staging.store();
+    mover(batch, memory, opaque(blockIdx.x), opaque(threadIdx.x)).store();
   }
 
   using Real = Float;
@@ -141,11 +136,24 @@ class Teams {
   }
 
  private:
+  using Mover = Staging<K, Order, Order == 0 ? covered : Order, matrices * team, matrices, pitch, team_entries>;
+
+  static RJ_FN Mover mover(const Batch& batch, u8* memory, u32 block, u32 thread) {
+    const u32 group = thread / (matrices * team);
+    return {batch, (i64{block} * groups + group) * matrices,
+            reinterpret_cast<Entry*>(memory) + group * matrices * team_entries,
+            static_cast<int>(thread % (matrices * team))};
+  }
+
+  /// Hides a value from the compiler, which would else keep all that follows from it in registers throughout.
+  static RJ_FN u32 opaque(u32 value) {
+    asm volatile("" : "+r"(value));
+    return value;
+  }
+
   RJ_FN Teams(int order, u32 thread, Entry* operands, Float* partial_sums)
       : order_(Order == 0 ? order : Order), seat_(thread), operands_(operands), partial_sums_(partial_sums) {
-    // Hidden from the compiler, which would else keep the address of each run in a register of its own.
-    u32 address = __cvta_generic_to_shared(seat_.first_entry(operands, pitch));
-    asm("" : "+r"(address));
+    const u32 address = opaque(__cvta_generic_to_shared(seat_.first_entry(operands, pitch)));
     own_ = static_cast<Entry*>(__cvta_shared_to_generic(address));
   }
 

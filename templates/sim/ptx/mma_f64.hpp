@@ -13,7 +13,7 @@ __attribute__((noinline)) inline FourDoubles from_four_lanes(double own, int fir
 }
 
 struct LeftF64 {
-  RJ_FN LeftF64() = default;
+  LeftF64() = default;
   RJ_FN explicit LeftF64(double own) : row(from_four_lanes(own, sim::lane() / 4 * 4)) {}
   FourDoubles row;
 };
@@ -34,12 +34,10 @@ RJ_FN void mma_f64(double& sum0, double& sum1, const LeftF64& a, const RightF64&
   sum1 = add_products(sum1, a.row, b.odd);
 }
 
-#if RJ_SM >= 90
 RJ_FN void mma_f64(double& sum0, double& sum1, double& sum2, double& sum3, const LeftF64& a01, const LeftF64& a23,
                    const RightF64& b) {
   mma_f64(sum0, sum1, a01, b);
   mma_f64(sum2, sum3, a23, b);
 }
-#endif
 
 }  // namespace rudajit::ptx
