@@ -53,12 +53,10 @@ u8* Launcher::scratch(i64 bytes) {
   return backend_ == nullptr ? imagined_address(8) : scratch_.emplace(*backend_, bytes, stream_).data();
 }
 
-Chain Launcher::chain(i64 tiles, i64 total_bytes, i64 extra_bytes, u8** extra) {
+Chain Launcher::chain(i64 tiles, i64 total_bytes) {
   const i64 flags_end = apart_bytes + round_up(tiles, apart_bytes);
-  const i64 totals_end = flags_end + round_up(tiles * total_bytes, apart_bytes);
-  u8* memory = scratch(totals_end + extra_bytes);
+  u8* memory = scratch(flags_end + tiles * total_bytes);
   if (backend_ != nullptr) std::memset(memory, 0, flags_end);
-  if (extra != nullptr) *extra = memory + totals_end;
   return {.tiles = tiles,
           .tickets = reinterpret_cast<i64*>(memory),
           .published = memory + apart_bytes,

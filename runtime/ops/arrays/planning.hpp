@@ -38,8 +38,8 @@ class Launcher {
 
   /// A call takes one of these three, once.
   u8* scratch(i64 bytes);
-  /// For a CPU. `extra` gets that many bytes more, aligned to a line.
-  Chain chain(i64 tiles, i64 total_bytes, i64 extra_bytes = 0, u8** extra = nullptr);
+  /// For a CPU.
+  Chain chain(i64 tiles, i64 total_bytes);
   /// For a GPU: launches what clears it. Null if there is one tile.
   u64* look_back(i64 tiles, int state_bytes);
 

@@ -104,18 +104,18 @@ class HostPlan {
   }
 
  private:
-  static constexpr i64 prefetch_bytes = 4096;
+  static constexpr i64 prefetch_bytes = 8192;
   /// So many lines keep any number of threads busy by themselves.
   static constexpr i64 many_lines = 256;
 
   [[nodiscard]] i64 work() const { return problem_.costly ? 16 * bytes_ : bytes_; }
 
-  /// Reading stalls where a tile starts, so they are longer where the scratch for many threads allows it.
+  /// Reading stalls where a tile starts, so they are longer in a long array. A core's own cache holds two.
   [[nodiscard]] i64 tile_bytes() const { return bytes_ < (64 << 20) ? 64 << 10 : 128 << 10; }
 
   /// Each of these returns the bytes that a piece writes with no gap.
   i64 cut_along(Extent run, i64 columns, bool contiguous) {
-    const i64 tile_packs = tile_bytes() / pack_bytes_;
+    const i64 tile_packs = tile_bytes() / (lanes_ * element_bytes_);
     if (contiguous && 2 * run.size <= lanes_ && !rest_.empty() && rest_[0].is_dense(run.size * element_bytes_)) {
       arguments_.row_elements = static_cast<int>(run.size);
       const i64 each = lanes_ / run.size * run.size * tile_packs;
@@ -125,7 +125,7 @@ class HostPlan {
     } else if (const i64 each = lanes_ / columns * columns * tile_packs;
                run.size > each && elements_in(rest_) < many_lines) {
       set_pieces(arguments_.pieces, run, each, 1, rest_);
-      chain(pack_bytes_, tile_bytes());
+      chain(pack_bytes_);
     } else {
       set_pieces(arguments_.pieces, run, run.size, 1, rest_);
     }
@@ -133,20 +133,17 @@ class HostPlan {
   }
 
   i64 cut_across(const Extent& run) {
-    constexpr i64 most_chained_step_bytes = 1024;
-    constexpr i64 most_held_bytes = 512 << 10;
     const Extent& along = problem_.along;
     const i64 step_bytes = divide_up(run.size, lanes_) * pack_bytes_;
     const i64 run_bytes = run.size * element_bytes_;
     const i64 lines = elements_in(rest_);
     // A tile's total is under a hundredth of its input.
-    const i64 tile_steps = std::max(tile_bytes() / step_bytes, 128 * step_bytes / run_bytes);
+    const i64 tile_steps = std::max(tile_bytes() / run_bytes, 128 * step_bytes / run_bytes);
     i64 strip = run.size;
-    const bool fits = step_bytes <= most_chained_step_bytes && tile_steps * step_bytes <= most_held_bytes;
-    if (fits && along.size > tile_steps && lines < many_lines) {
+    if (step_bytes <= most_chained_step_bytes && along.size > tile_steps && lines < many_lines) {
       arguments_.width = run.size;
       set_pieces(arguments_.pieces, along, tile_steps, 1, rest_);
-      chain(step_bytes, tile_steps * step_bytes);
+      chain(step_bytes);
     } else {
       const i64 threads = std::min<i64>(launcher_.processors, launcher_.tasks(work(), run_bytes / 512 + 1));
       const i64 strips = round_up(divide_up(step_bytes, most_strip_bytes), divide_up(threads, lines));
@@ -158,16 +155,11 @@ class HostPlan {
     return along.out == strip_bytes ? strip_bytes * along.size : strip_bytes;
   }
 
-  void chain(i64 total_bytes, i64 held_tile_bytes) {
-    constexpr i64 page_bytes = 4096;
+  void chain(i64 total_bytes) {
     const i64 tiles = arguments_.pieces.count;
     arguments_.tiles_a_line = arguments_.pieces.axes.axis[0].size.value;
-    arguments_.held_bytes = round_up(total_bytes + held_tile_bytes, page_bytes);
-    // Scratch stays under 1% of the input and 1 MB.
-    const i64 affordable = (bytes_ / 100 + 990'000 - tiles * (total_bytes + 1)) / arguments_.held_bytes;
-    arguments_.tasks =
-        std::clamp<i64>(affordable, 1, std::min<i64>(launcher_.processors, launcher_.tasks(work(), tiles)));
-    arguments_.chain = launcher_.chain(tiles, total_bytes, arguments_.tasks * arguments_.held_bytes, &arguments_.held);
+    arguments_.tasks = std::min<i64>(launcher_.processors, launcher_.tasks(work(), tiles));
+    arguments_.chain = launcher_.chain(tiles, total_bytes);
   }
 
   Launcher& launcher_;

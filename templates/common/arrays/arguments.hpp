@@ -119,8 +119,6 @@ struct HostScanArguments {
   i64 ahead;         ///< from what is read to what is worth prefetching
   i64 tiles_a_line;  ///< in a chain
   Chain chain;       ///< has no tiles if the pieces are independent
-  u8* held;          ///< each task's prefix and tile, in a chain
-  i64 held_bytes;
   Pieces pieces;
 };
 
@@ -131,6 +129,7 @@ RJ_FN constexpr int scan_lanes(int vector_bytes, int element_bytes, int value_by
 
 /// Of the sums that one step of a piece hands to the next.
 inline constexpr int most_strip_bytes = 8192;
+inline constexpr int most_chained_step_bytes = 8192;
 
 struct HostRunsArguments {
   RunArrays runs;

@@ -215,13 +215,26 @@ struct Packs {
     pack = built_in || carries ? combine<Numbers>(before, own) : own;
     // The same bits either way, but the first keeps the shuffle out of the chain from pack to pack.
     carry = built_in ? combine<Numbers>(before, spread(own)) : spread(pack);
-    if constexpr (Exclusive) return first_step_from(before, shifted<Columns>(pack, pack), at);
+    if constexpr (Exclusive && Columns == 0) return before;
+    if constexpr (Exclusive) return at < Columns ? before : shifted<Columns>(pack, pack);
     return pack;
   }
 
-  static RJ_FN Pack first_step_from(Pack first, Pack rest, Positions at) {
-    if constexpr (Columns == 0) return first;
-    return at < Columns ? first : rest;
+  /// A pack whose steps have the same total, in order, as those of these two.
+  static RJ_FN Pack absorbed(Pack first, Pack second) {
+    if constexpr (built_in || Columns == 0) {
+      return combine(first, second);
+    } else {
+      const auto every_other = [&]<int Odd>(Constant<Odd>) RJ_INLINE {
+        return shuffle(first, second, [](int i) {
+          constexpr int step = Columns * parts;
+          constexpr int whole = advance * parts;
+          const int source = (i % whole / step * 2 + Odd) * step + i % step;
+          return source < whole ? source : source - whole + count;
+        });
+      };
+      return combine(every_other(Constant<0>{}), every_other(Constant<1>{}));
+    }
   }
 };
 

@@ -28,7 +28,7 @@ class Scan {
     Out::Buffer buffer;
     Scan scan(arguments, buffer);
     if (arguments.chain.tiles > 0) {
-      scan.run_chain(reinterpret_cast<Pack*>(arguments.held + task * arguments.held_bytes));
+      scan.run_chain();
     } else if (2 * Columns <= lane_count && !wide && Contiguous && arguments.row_elements > 0) {
       scan.template run_pieces<true>(task);
     } else {
@@ -69,7 +69,6 @@ class Scan {
 
   template <bool Packed>
   [[nodiscard]] RJ_FN Pack load_pack(const u8* from, int count, i64 room) const {
-    __builtin_prefetch(from + ahead_);
     if constexpr (Contiguous) {
       if (__builtin_constant_p(count) && count == lane_count) return P::template from_memory<Packed>(load<Raw>(from));
       return P::template from_memory<Packed>(load_first<Raw>(from, count * element_bytes, room * element_bytes));
@@ -106,102 +105,109 @@ class Scan {
     if (at < end) visit(pack, at, static_cast<int>(end - at));
   }
 
-  /// The same, storing what `visit` gives.
-  template <bool Packed, class Visit>
-  RJ_FN void write_packs(u8* run, i64 first, i64 width, int advance, const Visit& visit) {
-    const i64 start = first * advance;
-    u8* to = writer_.open(run + start * out_stride_);
-    each_pack(first, width, advance, [&](i64 pack, i64 at, int count) RJ_INLINE {
-      store_pack<Packed>(to + (at - start) * out_stride_, visit(pack, at, count), count);
-    });
-    writer_.close(lesser<i64>(width - start, burst_packs * advance) * element_bytes);
-  }
-
-  /// Pieces that do not depend on each other. With `Packed`, a pack holds whole rows.
-  template <bool Packed>
-  RJ_FN void run_pieces(i64 task) {
-    Pack carries[wide ? arrays::most_strip_bytes / sizeof(Pack) : 1];
-    const Positions positions = Packed ? P::positions(arguments_.row_elements) : P::positions();
-    const int advance = Packed ? lane_count / arguments_.row_elements * arguments_.row_elements : P::advance;
-    const Share share(task, arguments_.tasks, arguments_.pieces.count);
-    Cursor cursor(arguments_.pieces, share.first);
-    for (i64 left = share.count; left > 0; --left, cursor.advance()) {
-      const Piece piece = piece_at(cursor);
-      Pack carry = initial_;
-      for (i64 step = 0; step < piece.steps; ++step) {
-        const u8* in = piece.in + step * arguments_.step.in;
-        u8* out = piece.out + step * arguments_.step.out;
-        for (i64 first = 0; first * advance < piece.width; first += burst_packs) {
-          write_packs<Packed>(out, first, piece.width, advance, [&](i64 pack, i64 at, int count) RJ_INLINE {
-            const bool started = !Packed && (wide ? step : pack) > 0;
-            if (wide || Packed) carry = started ? carries[pack] : initial_;
-            const Pack loaded = load_pack<Packed>(in + at * in_stride_, count, piece.width - at);
-            const Pack result = P::template next<Exclusive, Packed>(loaded, carry, started || has_initial_, positions);
-            if (wide) carries[pack] = carry;
-            return result;
-          });
-        }
+  /// Scans a piece. `start(pack)` is the first carry, and counts if it `carries`. What is stored is
+  /// `finish(results, step, pack, first element, elements)`. With `Packed`, a pack holds whole rows.
+  template <bool Packed, class Start, class Finish>
+  RJ_FN void scan_piece(const Piece& piece, Positions positions, int advance, bool carries, const Start& start,
+                        const Finish& finish) {
+    Pack carried[wide ? arrays::most_strip_bytes / sizeof(Pack) : 1];
+    Pack carry = start(0);
+    for (i64 step = 0; step < piece.steps; ++step) {
+      const u8* in = piece.in + step * arguments_.step.in;
+      u8* out = piece.out + step * arguments_.step.out;
+      for (i64 first = 0; first * advance < piece.width; first += burst_packs) {
+        const i64 begin = first * advance;
+        u8* to = writer_.open(out + begin * out_stride_);
+        each_pack(first, piece.width, advance, [&](i64 pack, i64 at, int count) RJ_INLINE {
+          const bool started = !Packed && (wide ? step : pack) > 0;
+          if (wide || Packed) carry = started ? carried[pack] : start(pack);
+          const Pack loaded = load_pack<Packed>(in + at * in_stride_, count, piece.width - at);
+          const Pack results = P::template next<Exclusive, Packed>(loaded, carry, started || carries, positions);
+          if (wide) carried[pack] = carry;
+          store_pack<Packed>(to + (at - begin) * out_stride_, finish(results, step, pack, at, count), count);
+        });
+        writer_.close(lesser<i64>(piece.width - begin, burst_packs * advance) * element_bytes);
       }
     }
   }
 
-  /// Tiles of long lines. Each is scanned by itself into `held`, and gets the sum of those before it on its way out.
-  RJ_FN void run_chain(Pack* scratch) {
+  RJ_FN void fetch_ahead(const u8* from) const { __builtin_prefetch(from + ahead_); }
+
+  /// Pieces that do not depend on each other.
+  template <bool Packed>
+  RJ_FN void run_pieces(i64 task) {
+    const Positions positions = Packed ? P::positions(arguments_.row_elements) : P::positions();
+    const int advance = Packed ? lane_count / arguments_.row_elements * arguments_.row_elements : P::advance;
+    const Share share(task, arguments_.tasks, arguments_.pieces.count);
+    Cursor cursor(arguments_.pieces, share.first);
+    const i64 in_step = arguments_.step.in;
+    for (i64 left = share.count; left > 0; --left, cursor.advance()) {
+      const Piece piece = piece_at(cursor);
+      scan_piece<Packed>(
+          piece, positions, advance, has_initial_, [&](i64 /*pack*/) RJ_INLINE { return initial_; },
+          [&](Pack results, i64 step, i64 /*pack*/, i64 at, int /*count*/) RJ_INLINE {
+            fetch_ahead(piece.in + step * in_step + at * in_stride_);
+            return results;
+          });
+    }
+  }
+
+  /// Tiles of long lines. While one is scanned from the cache, the next is read from memory and summed.
+  RJ_FN void run_chain() {
+    constexpr int most_packs = wide ? arrays::most_chained_step_bytes / sizeof(Pack) : 1;
     const arrays::Chain& chain = arguments_.chain;
     const i64 step_packs = wide ? chain.total_bytes / sizeof(Pack) : 1;
-    Pack* prefixes = scratch;
-    Pack* held = scratch + step_packs;
     const Positions positions = P::positions();
+    const i64 in_step = arguments_.step.in;
     const auto starts_line = [&](i64 tile) RJ_INLINE { return tile % arguments_.tiles_a_line == 0; };
-    const auto tile_at = [&](i64 tile) RJ_INLINE {
-      return tile == no_tile ? Piece{} : piece_at(Cursor(arguments_.pieces, tile));
-    };
+    Pack prefixes[most_packs];
+    for (i64 i = 0; i < step_packs; ++i) prefixes[i] = initial_;
 
     const auto fold = [&](i64 tile, const u8* total) RJ_INLINE {
-      const bool first = starts_line(tile);
+      const bool restarts = starts_line(tile + 1);
+      const bool first = starts_line(tile) && !has_initial_;
       for (i64 i = 0; i < step_packs; ++i) {
-        const Pack pack = load<Pack>(total + i * sizeof(Pack));
-        prefixes[i] = first ? pack : P::combine(prefixes[i], pack);
+        const auto sum = [&]() RJ_INLINE { return load<Pack>(total + i * sizeof(Pack)); };
+        prefixes[i] = restarts ? initial_ : first ? sum() : P::combine(prefixes[i], sum());
       }
     };
 
     walk_chain(chain, fold, [&](i64 written_tile, i64 read_tile, u8* total) RJ_INLINE {
-      const Piece written = tile_at(written_tile);
-      const Piece read = tile_at(read_tile);
-      const bool has_prefix = !starts_line(written_tile);
-      const bool takes_initial = has_initial_ && starts_line(read_tile);
-      auto* carries = reinterpret_cast<Pack*>(total);
-      const Pack first_carry = takes_initial ? initial_ : nothing();
-      Pack carry = first_carry;
-      Pack prefix = prefixes[0];
-      for (i64 step = 0; step < greater(written.steps, read.steps); ++step) {
-        Pack* own = held + step * step_packs;
-        const i64 written_width = step < written.steps ? written.width : 0;
-        const i64 read_width = step < read.steps ? read.width : 0;
-        for (i64 first = 0; first * P::advance < greater(written_width, read_width); first += burst_packs) {
-          if (first * P::advance < written_width) {
-            u8* out = written.out + step * arguments_.step.out;
-            write_packs<false>(
-                out, first, written_width, P::advance, [&](i64 pack, i64 /*at*/, int /*count*/) RJ_INLINE {
-                  if (!has_prefix) return own[pack];
-                  if (wide) prefix = prefixes[pack];
-                  const Pack result = P::combine(prefix, own[pack]);
-                  return Exclusive && (wide ? step : pack) == 0 ? P::first_step_from(prefix, result, positions)
-                                                                : result;
-                });
-          }
-          const u8* in = read.in + step * arguments_.step.in;
-          each_pack(first, read_width, P::advance, [&](i64 pack, i64 at, int count) RJ_INLINE {
-            const bool started = (wide ? step : pack) > 0;
-            if (wide) carry = started ? carries[pack] : first_carry;
-            own[pack] =
-                P::template next<Exclusive, false>(load_pack<false>(in + at * in_stride_, count, read_width - at),
-                                                   carry, started || takes_initial, positions);
-            if (wide) carries[pack] = carry;
+      // Nothing needs the total of a line's last tile, and all others are whole.
+      const bool sums = read_tile != no_tile && !starts_line(read_tile + 1);
+      const Piece read = sums ? piece_at(Cursor(arguments_.pieces, read_tile)) : Piece{};
+      const Piece written = written_tile == no_tile ? Piece{} : piece_at(Cursor(arguments_.pieces, written_tile));
+      Pack partial[most_packs];
+      for (i64 i = 0; i < step_packs; ++i) partial[i] = nothing();
+      const auto absorb = [&](i64 step, i64 pack, i64 at, int count) RJ_INLINE {
+        const u8* from = read.in + step * in_step + at * in_stride_;
+        fetch_ahead(from);
+        const Pack next = load_pack<false>(from, wide ? count : P::advance, read.width - at);
+        Pack& sum = partial[wide ? pack : 0];
+        sum = P::built_in || (wide ? step : pack) > 0 ? P::absorbed(sum, next) : next;
+      };
+
+      // A built-in operator adds the prefix last, so that a float's error does not grow with it.
+      scan_piece<false>(
+          written, positions, P::advance, has_initial_ || !starts_line(written_tile),
+          [&](i64 pack) RJ_INLINE { return P::built_in ? nothing() : prefixes[wide ? pack : 0]; },
+          [&](Pack results, i64 step, i64 pack, i64 at, int count) RJ_INLINE {
+            if (sums) absorb(step, pack, at, count);
+            return P::built_in ? P::combine(prefixes[wide ? pack : 0], results) : results;
           });
+      if (!sums) return;
+      for (i64 step = wide ? written.steps : 0; step < read.steps; ++step) {
+        for (i64 first = wide ? 0 : divide_up(written.width, P::advance); first * P::advance < read.width;
+             first += burst_packs) {
+          each_pack(first, read.width, P::advance,
+                    [&](i64 pack, i64 at, int count) RJ_INLINE { absorb(step, pack, at, count); });
         }
       }
-      if (!wide && total != nullptr) *carries = carry;
+      for (i64 i = 0; i < step_packs; ++i) {
+        Pack carry = nothing();
+        P::template next<false, false>(partial[i], carry, false, positions);
+        store(total + i * sizeof(Pack), carry);
+      }
     });
   }
 
