@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "rudajit/delta_rule.hpp"
 #include "rudajit/operations.hpp"
 #include "support/devices.hpp"
 #include "support/matmul_case.hpp"
@@ -80,6 +81,29 @@ TEST_CASE("a warm matmul on the CPU allocates nothing" * doctest::test_suite("ho
       CHECK_MESSAGE(allocations_in(call) == 0, rows, " rows, ", name_of(precision));
     }
   }
+}
+
+TEST_CASE("a warm delta rule on the CPU allocates nothing" * doctest::test_suite("host compiler")) {
+#ifndef RUDAJIT_COUNTS_ALLOCATIONS
+  return report_skipped("allocations cannot be counted under a sanitizer");
+#endif
+  const Device cpu = Device::open("cpu");
+  const std::vector<float> in(std::size_t{40} * 32);
+  std::vector<float> out(in.size());
+  std::vector<float> states(std::size_t{2} * 20 * 32 * 32);
+  const std::array offsets{0, 39, 40};
+  const std::vector<std::int64_t> lengths(20, 5);
+  const TensorView x(in.data(), DType::float32, {1, 40, 1, 32});
+  const TensorView gate(in.data(), DType::float32, {1, 40, 1});
+  const TensorView state(states.data(), DType::float32, {2, 20, 1, 32, 32});
+  const TensorView cu_seqlens(offsets.data(), DType::int32, {3});
+  const auto call = [&] {
+    gated_delta_rule(cpu, x, x, x, gate, gate, {out.data(), DType::float32, {1, 40, 1, 32}}, &state,
+                     {.cu_seqlens = &cu_seqlens, .states_after = lengths});
+  };
+  call();
+  const std::function<void()> body = call;
+  CHECK(allocations_in(body) == 0);
 }
 
 }  // namespace
