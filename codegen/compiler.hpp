@@ -23,9 +23,10 @@ struct Compiled {
   std::string code{};
   std::string compiler{};  ///< name and exact version
   std::string warnings{};
-  int cuda_major = 0;   ///< 0 for host code
-  int registers = 0;    ///< per thread, in a cubin
-  int spill_bytes = 0;  ///< local memory per thread, in a cubin
+  std::string symbol{};  ///< the mangled name of a user's kernel, in a cubin
+  int cuda_major = 0;    ///< 0 for host code
+  int registers = 0;     ///< per thread, in a cubin
+  int spill_bytes = 0;   ///< local memory per thread, in a cubin
 };
 
 /// Safe to use from many threads.

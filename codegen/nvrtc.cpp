@@ -12,6 +12,7 @@
 #include "codegen/expression.hpp"
 #include "codegen/ptxas_log.hpp"
 #include "codegen/shared_library.hpp"
+#include "codegen/user_source.hpp"
 #include "rudajit/error.hpp"
 
 #define RUDAJIT_NVRTC(name) library_.function<decltype(name)>(#name)
@@ -51,6 +52,8 @@ class Nvrtc final : public Compiler {
     if (std::pair(major_, minor_) >= std::pair(12, 9)) options.emplace_back("--no-cache");
 
     const Program program = create_program(source);
+    const std::string entry = variant.kernel->user != nullptr ? variant.kernel->user->source->entry : "";
+    if (!entry.empty()) check(RUDAJIT_NVRTC(nvrtcAddNameExpression)(program.get(), entry.c_str()));
     const nvrtcResult result =
         RUDAJIT_NVRTC(nvrtcCompileProgram)(program.get(), static_cast<int>(options.size()), c_strings(options).data());
 
@@ -63,6 +66,11 @@ class Nvrtc final : public Compiler {
     compiled.code = output == Output::binary
                         ? fetch(program, RUDAJIT_NVRTC(nvrtcGetCUBINSize), RUDAJIT_NVRTC(nvrtcGetCUBIN))
                         : fetch_text(program, RUDAJIT_NVRTC(nvrtcGetPTXSize), RUDAJIT_NVRTC(nvrtcGetPTX));
+    if (!entry.empty()) {
+      const char* symbol = nullptr;
+      check(RUDAJIT_NVRTC(nvrtcGetLoweredName)(program.get(), entry.c_str(), &symbol));
+      compiled.symbol = symbol;
+    }
     return compiled;
   }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "codegen/user_source.hpp"
+
 namespace rudajit {
 namespace {
 
@@ -80,6 +82,24 @@ std::string main_file(const Variant& variant) {
          arguments + ";\n\n" + entry_point(variant);
 }
 
+/// The entry stands under a file name of its own, so that a mistake in it is blamed on it.
+std::string user_main_file(const Variant& variant) {
+  const UserKernel& user = *variant.kernel->user;
+  std::string includes = include("cuda/user_entry.cuh");
+  std::string definitions;
+  for (const auto& [name, value] : user.values) {
+    for (const std::string& header : value.headers) includes += include(header);
+    definitions += value.definition;
+  }
+  std::string text =
+      "// " + variant.describe() + "\n#define RJ_ANY_BLOCK_SHAPE 1\n" + preamble(variant.target) + includes +
+      "\nnamespace comptime {\n" + definitions + "}\n\n" + include(user.source->files[0].path) +
+      "\n#line 1 \"entry\"\nusing rudajit_entry = rudajit::user::Entry<decltype(&" + user.source->entry +
+      ")>;\nextern \"C\" {\n__device__ rudajit::Signature rudajit_signature = rudajit_entry::signature();\n}\n";
+  if (variant.target.simulated) text += "RJ_SIM_EXPORT_USER(rudajit_entry, " + user.source->entry + ")\n";
+  return text;
+}
+
 /// Follows includes whatever #if they stand under, except into the simulator's files for a real target. An unknown
 /// path is left for the compiler to report.
 void collect_includes(std::string_view text, const Variant& variant, std::span<const TemplateFile> templates,
@@ -105,8 +125,14 @@ void collect_includes(std::string_view text, const Variant& variant, std::span<c
 }  // namespace
 
 Source generate_source(const Variant& variant, std::span<const TemplateFile> templates) {
-  Source source{.main = main_file(variant), .includes = {}};
+  const UserKernel* user = variant.kernel->user;
+  Source source{.main = user != nullptr ? user_main_file(variant) : main_file(variant), .includes = {}};
   collect_includes(source.main, variant, templates, source.includes);
+  if (user == nullptr) return source;
+  for (const UserSource::File& file : user->source->files) {
+    source.includes.push_back({.path = file.path, .text = file.text, .digest = file.text});
+    collect_includes(file.text, variant, templates, source.includes);
+  }
   return source;
 }
 

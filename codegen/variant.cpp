@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "codegen/expression.hpp"
+#include "codegen/user_source.hpp"
 #include "rudajit/error.hpp"
 
 namespace rudajit {
@@ -37,13 +38,15 @@ std::string list_of(std::span<const std::string_view> names) {
   return list;
 }
 
-std::string shell_quoted(std::string_view text) {
-  std::string quoted = "'";
-  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return quoted + '\'';
-}
-
 }  // namespace
+
+std::string shell_word(std::string_view text) {
+  constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_=.:/-";
+  if (text.find_first_not_of(plain) == std::string_view::npos) return std::string(text);
+  std::string word = "'";
+  for (const char c : text) word += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return word + '\'';
+}
 
 std::string Parameter::accepts() const {
   if (kind == Kind::integer) {
@@ -95,13 +98,18 @@ Variant::Variant(const KernelTemplate& kernel, const Target& target, std::span<c
 
 std::string Variant::entry_point() const { return "rudajit_" + std::string(kernel->name); }
 
+std::vector<std::pair<std::string, std::string>> Variant::settings() const {
+  std::vector<std::pair<std::string, std::string>> all;
+  for (const Parameter& parameter : kernel->parameters)
+    all.emplace_back(parameter.name, parameter.text(values[all.size()]));
+  if (kernel->user == nullptr) return all;
+  for (const auto& [name, value] : kernel->user->values) all.emplace_back(name, value.text);
+  return all;
+}
+
 std::string Variant::describe() const {
-  std::string text(kernel->name);
-  for (std::size_t i = 0; const Parameter& parameter : kernel->parameters) {
-    const int value = values[i++];
-    text.append(" ").append(parameter.name).append("=");
-    text += parameter.expression_of(value) >= 0 ? shell_quoted(parameter.text(value)) : parameter.text(value);
-  }
+  std::string text = shell_word(kernel->name);
+  for (const auto& [name, value] : settings()) text += ' ' + name + '=' + shell_word(value);
   return text + " --target " + target.name();
 }
 

@@ -12,10 +12,14 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "codegen/target.hpp"
 
 namespace rudajit {
+
+struct UserKernel;
 
 /// Every value is a small integer. A user's text reaches the source only as an expression.
 struct Parameter {
@@ -59,7 +63,8 @@ struct KernelTemplate {
   bool cuda = false;
   std::span<const Parameter> parameters;
   std::string_view summary;
-  std::string_view source{};  ///< the text of `header`, for a template that is not built in
+  std::string_view source{};         ///< the text of `header`, for a template that is not built in
+  const UserKernel* user = nullptr;  ///< a user's kernel has this in place of a header and parameters
 };
 
 /// Plain data, so that a warm call can make and look up one without allocating.
@@ -71,6 +76,8 @@ struct Variant {
   Variant(const KernelTemplate& kernel, const Target& target, std::span<const int> values);
 
   [[nodiscard]] std::string entry_point() const;
+  /// Each parameter's name, and its value as users write it.
+  [[nodiscard]] std::vector<std::pair<std::string, std::string>> settings() const;
   /// As `rudajit emit` takes it, quoted for a shell: "dequantize format=q4_k --target sm_90".
   [[nodiscard]] std::string describe() const;
   bool operator==(const Variant&) const = default;
@@ -79,5 +86,8 @@ struct Variant {
   Target target;
   std::array<int, max_parameters> values{};
 };
+
+/// In quotes, if a shell needs them.
+std::string shell_word(std::string_view text);
 
 }  // namespace rudajit

@@ -7,6 +7,7 @@
 #include <charconv>
 #include <chrono>
 
+#include "codegen/user_source.hpp"
 #include "rudajit/error.hpp"
 #include "runtime/cache_settings.hpp"
 #include "runtime/fork_guard.hpp"
@@ -35,9 +36,8 @@ cache::Entry compile_entry(const Compiler& compiler, const Variant& variant, con
                      {"spill_bytes", std::to_string(compiled.spill_bytes)},
                      {"warnings", std::move(compiled.warnings)},
                      {"object", std::move(compiled.code)}};
-  for (std::size_t i = 0; const Parameter& parameter : variant.kernel->parameters) {
-    entry[std::string(parameter_field).append(parameter.name)] = parameter.text(variant.values[i++]);
-  }
+  for (auto& [name, value] : variant.settings()) entry[std::string(parameter_field) + name] = std::move(value);
+  if (!compiled.symbol.empty()) entry["symbol"] = compiled.symbol;
   return entry;
 }
 
@@ -55,31 +55,30 @@ Binary binary_in(cache::Entry entry, Origin origin, cache::Access access = cache
   return {{.code = std::move(entry["object"]),
            .compiler = std::move(entry["compiler"]),
            .warnings = std::move(entry["warnings"]),
+           .symbol = std::move(entry["symbol"]),
            .cuda_major = number_in(entry["cuda_major"]),
            .registers = number_in(entry["registers"]),
            .spill_bytes = number_in(entry["spill_bytes"])},
           origin};
 }
 
-std::string shell_word(const std::string& text) {
-  if (text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_=-") == std::string::npos) return text;
-  std::string word = "'";
-  for (const char c : text) word += c == '\'' ? "'\\''" : std::string(1, c);
-  return word + '\'';
+/// As `rudajit warm` takes it.
+std::string kernel_option(const KernelTemplate& kernel) {
+  if (kernel.user == nullptr) return std::string(kernel.name);
+  const UserSource& source = *kernel.user->source;
+  return shell_word((source.text ? "FILE.cu" : source.path) + ':' + source.entry);
 }
 
 /// `why` says why it is not compiled now.
 [[noreturn]] void report_miss(const Variant& variant, std::string_view why) {
   std::string settings;
-  for (std::size_t i = 0; const Parameter& parameter : variant.kernel->parameters) {
-    settings += " --set " + shell_word(fmt::format("{}={}", parameter.name, parameter.text(variant.values[i++])));
-  }
+  for (const auto& [name, value] : variant.settings()) settings += " --set " + shell_word(name + '=' + value);
   Target device_target = variant.target;
   device_target.arch_specific = false;
   throw Error(fmt::format(
       "{}.\nNo cache holds {}.\nBuild it with: rudajit warm --kernel {}{} --target {}\nFor all that a model needs: "
       "rudajit warm MODEL.gguf --target {}. RUDAJIT_RECORD lists all that a program needs.",
-      why, variant.describe(), variant.kernel->name, settings, variant.target.name(), device_target.name()));
+      why, variant.describe(), kernel_option(*variant.kernel), settings, variant.target.name(), device_target.name()));
 }
 
 std::optional<Binary> find_kin_binary(Variant variant, int max_cuda) {

@@ -91,7 +91,16 @@ def sanitizer(options: argparse.Namespace, deadline: float) -> Step:
 
 
 def python(_: argparse.Namespace, deadline: float) -> Step:
-    pytest = [sys.executable, "-m", "pytest", "-q", "-rs", "--tb=short", "--show-capture=no", str(KIT / "tests" / "python")]
+    pytest = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-rs",
+        "--tb=short",
+        "--show-capture=no",
+        str(KIT / "tests" / "python"),
+    ]
     return Step([show(run_until(deadline, "Python tests", pytest))])
 
 

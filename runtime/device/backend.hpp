@@ -10,8 +10,10 @@
 #include <string>
 
 #include "codegen/variant.hpp"
+#include "common/signature.hpp"
 #include "common/status.hpp"
 #include "rudajit/device.hpp"
+#include "rudajit/error.hpp"
 
 namespace rudajit {
 
@@ -25,6 +27,8 @@ struct Launch {
   /// The kernel may start before the one ahead of it in the stream ends, and waits for it by itself
   /// (programmatic dependent launch). Needs sm_90.
   bool overlaps = false;
+  std::array<int, 2> block_yz{1, 1};  ///< of a user's kernel; `threads` counts all
+  void** parameters = nullptr;        ///< of a user's kernel: where each argument lies, all within `arguments`
 };
 
 /// What planning may know of the hardware beyond its target. It decides run-time arguments, never a variant.
@@ -64,6 +68,10 @@ class Backend {
   /// Whether that word was set. Clears it.
   virtual bool take_stream_status(Stream /*stream*/) { return false; }
 
+  /// Of a user's kernel, which it loads as launch() does. Only devices that run CUDA have it.
+  virtual const Signature& signature(const Variant& /*variant*/, Stream /*stream*/) {
+    throw Error(name() + " runs no CUDA kernel");
+  }
   /// Compiles and loads the variant on first need. `arguments` is the kernel's Arguments struct.
   virtual void launch(const Launch& launch, const void* arguments, Stream stream) = 0;
 };

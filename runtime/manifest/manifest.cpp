@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "runtime/ops/catalog.hpp"
+#include "runtime/user/registry.hpp"
 
 namespace rudajit {
 namespace {
@@ -53,7 +54,9 @@ const Operation* operation_named(const std::string& name) {
 /// One table, for every target that it is meant for.
 class Expansion {
  public:
-  Expansion(const Table& table, const ManifestScope& scope) : table_(table), scope_(scope) {
+  /// A user's file is looked for from `folder`.
+  Expansion(const Table& table, const ManifestScope& scope, std::filesystem::path folder = {})
+      : table_(table), scope_(scope), folder_(std::move(folder)) {
     if (table.values.contains("target")) own_targets_ = each_of(table, "target", Target::named);
   }
 
@@ -62,8 +65,11 @@ class Expansion {
     if (table_.kind == Table::Kind::operation) {
       for (const Operation* operation : each_of(table_, "name", operation_named)) add(*operation);
     } else {
-      const auto name_of = [](const std::string& name) { return template_named(name, false).name; };
-      for (const std::string_view name : each_of(table_, "name", name_of)) add(name);
+      const auto known = [](const std::string& name) {
+        return names_user_file(name) ? name : std::string(template_named(name, false).name);
+      };
+      for (const std::string& name : each_of(table_, "name", known))
+        names_user_file(name) ? add_user_file(name) : add(name);
     }
     variants.add(variants_.list());
     if (variants.list().size() > max_variants) {
@@ -124,6 +130,26 @@ class Expansion {
     expand(name, table_.parameters, targets, fitting, add_variant);
   }
 
+  void add_user_file(const std::string& name) {
+    check_keys(table_.values, std::array<std::string_view, 4>{"name", "target", "parameters", "source"}, "[[kernel]]");
+    ManifestEntry own(table_.values, table_.line);
+    const auto text = own.has("source") ? std::optional(own.text("source")) : std::nullopt;
+    const KernelTemplate* kernel = own.at("name", [&] { return &user_template_named(name, folder_, text); });
+    const auto on_cpu = std::not_fn(&Target::is_cuda);
+    if (std::ranges::any_of(own_targets_, on_cpu)) own.refuse("target", name + " is for GPUs");
+    std::vector<Target> targets = chosen_targets();
+    std::erase_if(targets, on_cpu);
+    const auto add_variant = [&](ManifestEntry& entry, const Target& target, std::vector<Variant>& variants) {
+      std::map<std::string, std::string> values;
+      for (const auto& each : table_.parameters) {
+        const std::string& key = each.first;
+        values[key] = entry.at(key, [&] { return ComptimeValue::parse(key, entry.word(key)).text; });
+      }
+      variants.emplace_back(specialized(*kernel, values), target, std::span<const int>());
+    };
+    expand(name, table_.parameters, targets, Target{.sm = 90}, add_variant);
+  }
+
   /// Where a CPU's template and a GPU's share the name, each takes those that it has.
   void check_parameters(std::string_view name) const {
     std::vector<std::string_view> known;
@@ -166,6 +192,7 @@ class Expansion {
 
   const Table& table_;
   const ManifestScope& scope_;
+  std::filesystem::path folder_;
   std::vector<Target> own_targets_;
   VariantSet variants_;
   std::optional<std::string> left_out_;
@@ -179,7 +206,7 @@ std::vector<std::string> add_manifest(std::string_view name, std::string_view te
   if (tables.empty()) throw Error(fmt::format("{}: it holds no [[operation]] and no [[kernel]]", name));
   std::vector<std::string> left_out;
   for (const Table& table : tables) {
-    if (const auto reason = Expansion(table, scope).add_to(variants)) {
+    if (const auto reason = Expansion(table, scope, std::filesystem::path(name).parent_path()).add_to(variants)) {
       left_out.push_back(fmt::format("{}:{}: {}", name, table.line, *reason));
     }
   }

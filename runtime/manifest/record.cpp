@@ -10,6 +10,7 @@
 
 #include "cache/file.hpp"
 #include "codegen/environment.hpp"
+#include "codegen/user_source.hpp"
 #include "runtime/fork_guard.hpp"
 #include "runtime/log.hpp"
 #include "runtime/ops/catalog.hpp"
@@ -22,13 +23,18 @@ constexpr std::chrono::seconds patience{2};
 
 std::string table_of(const Variant& variant) {
   std::vector<std::string> settings;
-  for (std::size_t i = 0; const Parameter& parameter : variant.kernel->parameters) {
-    const std::string text = parameter.text(variant.values[i++]);
-    const bool plain = parameter.kind == Parameter::Kind::integer || parameter.kind == Parameter::Kind::boolean;
-    settings.push_back(fmt::format("{} = {}", parameter.name, plain ? text : manifest::quoted(text)));
+  for (const auto& [name, text] : variant.settings()) {
+    const bool plain = text == "true" || text == "false" ||
+                       (text.size() < 10 && text.find_first_not_of("0123456789") == std::string::npos &&
+                        !(text.starts_with('0') && text.size() > 1));
+    settings.push_back(fmt::format("{} = {}", name, plain ? text : manifest::quoted(text)));
   }
-  return fmt::format("[[kernel]]\nname = \"{}\"\ntarget = \"{}\"\nparameters = {{ {} }}\n", variant.kernel->name,
-                     variant.target.name(), fmt::join(settings, ", "));
+  const UserSource* source = variant.kernel->user != nullptr ? variant.kernel->user->source : nullptr;
+  const std::string name = source != nullptr ? source->path + ':' + source->entry : std::string(variant.kernel->name);
+  const std::string text =
+      source != nullptr && source->text ? "source = " + manifest::quoted(*source->text) + '\n' : "";
+  return fmt::format("[[kernel]]\nname = {}\ntarget = \"{}\"\nparameters = {{ {} }}\n{}", manifest::quoted(name),
+                     variant.target.name(), fmt::join(settings, ", "), text);
 }
 
 /// The file is only ever appended to, so what a person wrote in it stays.
@@ -52,7 +58,8 @@ void add_table(const std::string& path, const std::string& table, bool check_fir
 
 void record_use(const Variant& variant) {
   const std::string path = environment("RUDAJIT_RECORD");
-  if (path.empty() || std::ranges::count(builtin_templates(), variant.kernel) == 0) return;
+  if (path.empty()) return;
+  if (variant.kernel->user == nullptr && std::ranges::count(builtin_templates(), variant.kernel) == 0) return;
 
   enum class State : std::uint8_t { unchecked, usable, given_up };
   const ForkGuard guard;

@@ -35,16 +35,17 @@ void check_text(std::string_view text) {
   }
 }
 
-Value value_of(std::string_view key, const toml::node& node) {
+Value value_of(std::string_view key, const toml::node& node, bool takes_floats = false) {
   const int line = line_of(node);
   if (const auto* truth = node.as_boolean()) return {truth->get(), line};
   if (const auto* number = node.as_integer()) return {number->get(), line};
   if (const auto* text = node.as_string()) return {text->get(), line};
+  if (takes_floats && node.is_floating_point()) return {fmt::format("{:#}", node.as_floating_point()->get()), line};
   if (!node.is_array()) {
     throw Mistake{line, fmt::format("{:?} takes whole numbers, true, false, texts in quotes, or lists of them", key)};
   }
   Value::List list;
-  for (const toml::node& item : *node.as_array()) list.push_back(value_of(key, item));
+  for (const toml::node& item : *node.as_array()) list.push_back(value_of(key, item, takes_floats));
   return {std::move(list), line};
 }
 
@@ -54,7 +55,7 @@ Table table_of(Table::Kind kind, const toml::table& source) {
     if (kind != Table::Kind::kernel || key != "parameters") {
       table.values.emplace(key.str(), value_of(key, node));
     } else if (const toml::table* parameters = node.as_table()) {
-      for (const auto& [name, values] : *parameters) table.parameters.emplace(name.str(), value_of(name, values));
+      for (const auto& [name, values] : *parameters) table.parameters.emplace(name.str(), value_of(name, values, true));
     } else {
       throw Mistake{line_of(node), "parameters: it takes a table, such as { rows = [1, 2] }"};
     }

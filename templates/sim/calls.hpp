@@ -9,7 +9,7 @@ namespace rudajit::sim {
 using Words = u32 __attribute__((vector_size(16)));
 using Floats = float __attribute__((vector_size(16)));
 
-enum class Special : int { thread, block_x, block_y, block_z, threads, grid_x, grid_y, grid_z };
+enum class Special : int { thread, block_x, block_y, block_z, threads, grid_x, grid_y, grid_z, threads_y, threads_z };
 
 /// What each kernel exports as `rj_sim_kernel`.
 struct Export {

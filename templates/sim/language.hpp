@@ -22,3 +22,8 @@
   extern "C" const rudajit::sim::Export rj_sim_kernel{                                         \
       [](const void* arguments) { entry(*static_cast<const Kernel::Arguments*>(arguments)); }, \
       sizeof(Kernel::Arguments), Kernel::threads, Kernel::blocks_per_sm};
+
+#define RJ_SIM_EXPORT_USER(Entry, ...)                                                               \
+  extern "C" const rudajit::sim::Export rj_sim_kernel{                                               \
+      [](const void* slots) { Entry::call<&__VA_ARGS__>(static_cast<const rudajit::u64*>(slots)); }, \
+      8 * rudajit::Signature::most_parameters, 1024, 1};

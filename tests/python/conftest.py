@@ -1,23 +1,12 @@
 """The `device` fixture: one test body runs on the devices of RUDAJIT_TEST_DEVICES, by default cpu, sim and cuda."""
 
-import os
-from contextlib import nullcontext
-
 import pytest
-from support import Device
-
-import rudajit as rj
-
-DEVICES = os.environ.get("RUDAJIT_TEST_DEVICES", "cpu,sim,cuda").split(",")
+from support import DEVICES, Device, open_device
 
 
 @pytest.fixture(params=DEVICES)
 def device(request):
-    kind, _, detail = request.param.partition(":")
-    if kind == "cuda":
-        request.getfixturevalue("gpu")
-    with rj.simulate(detail or "sm_90") if kind == "sim" else nullcontext():
-        yield Device(request.param)
+    yield from open_device(request)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import rudajit as rj
 
 FULL = os.environ.get("RUDAJIT_TEST_FULL") == "1"
 BUILD = Path(os.environ.get("RUDAJIT_TEST_BUILD", "build")).resolve()
+DEVICES = os.environ.get("RUDAJIT_TEST_DEVICES", "cpu,sim,cuda").split(",")
 DATA = Path(__file__).resolve().parent.parent / "data"
 
 
@@ -31,6 +33,14 @@ class Device:
 
     def numpy(self, array):
         return to_numpy(array)
+
+
+def open_device(request):
+    kind, _, detail = request.param.partition(":")
+    if kind == "cuda":
+        request.getfixturevalue("gpu")
+    with rj.simulate(detail or "sm_90") if kind == "sim" else nullcontext():
+        yield Device(request.param)
 
 
 def to_torch(values):

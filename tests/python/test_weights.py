@@ -55,7 +55,7 @@ def test_bad_weights_are_refused():
         rj.Weight(np.zeros(32, np.float32), "f32", (32,))
     with pytest.raises(ValueError, match='format is "q9"'):
         rj.Weight(b"", "q9", (0, 32))
-    with pytest.raises(rj.Error, match="GPU|driver"):
+    with pytest.raises(rj.Error, match=r"GPU|driver"):
         rj.Weight(b"", "f32", (0, 32), device="cuda:63")
 
 

@@ -32,7 +32,7 @@ class Emit final : public Command {
   Usage usage() override {
     return {"emit",
             "Print a kernel's generated source, PTX, assembly or binary",
-            {{"KERNEL", &kernel_, "A name that `rudajit kernels` lists", true},
+            {{"KERNEL", &kernel_, "A name that `rudajit kernels` lists, or your own FILE.cu[:ENTRY]", true},
              {"PARAMETERS", &settings_, "Each as NAME=VALUE; those left out take their defaults"},
              {"--target", &target_, "Default: this machine's, or sm_90 for a CUDA kernel where there is no GPU"},
              {"--stage", &stage_, "source (default), ptx, asm or binary"}}};

@@ -127,11 +127,11 @@ class Warm final : public Command {
     return {
         "warm",
         "Compile ahead of time, with no GPU, every kernel that models and manifests can need",
-        {{"MODEL", &paths_, "GGUF files (with no other input: the sample model)"},
+        {{"MODEL", &paths_, "GGUF files, or your own FILE.cu[:ENTRY] (with no other input: the sample model)"},
          {"--manifest", &inputs_.manifests,
           "A TOML file of operations and kernels, or what RUDAJIT_RECORD wrote; may repeat"},
          {"--kernel", &kernel_, "One template that `rudajit kernels` lists"},
-         {"--set", &settings_, "A parameter of that template, as NAME=VALUE; may repeat"},
+         {"--set", &settings_, "A parameter of that template or file, as NAME=VALUE; may repeat"},
          {"--target", &options_.targets, "native, sm_90, x86-64-v3 and so on; may repeat (default: this machine's)"},
          {"--dtype", &dtypes_, "An activation type: f32, f16 or bf16; may repeat (default: all)"},
          {"--precision", &precisions_, "exact or fast; may repeat (default: both)"},
@@ -148,8 +148,15 @@ class Warm final : public Command {
     for (const std::string& name : precisions_) options_.precisions.push_back(precision_named(name));
     options_.progress = [](int done, int total) { show_progress("variants", done, total); };
     options_.interrupted = [] { return interrupted.load(); };
-    if (kernel_.empty() && !settings_.empty()) throw ArgumentError("--set needs a --kernel to set a parameter of");
+    const auto is_model = [](const std::string& path) {
+      return !path.ends_with(".cu") && path.find(".cu:") == std::string::npos;
+    };
+    const auto sources = std::ranges::stable_partition(paths_, is_model);
+    for (const std::string& source : sources) inputs_.kernels.push_back({source, parameters_of(settings_)});
+    paths_.erase(sources.begin(), sources.end());
     if (!kernel_.empty()) inputs_.kernels.push_back({kernel_, parameters_of(settings_)});
+    if (inputs_.kernels.empty() && !settings_.empty())
+      throw ArgumentError("--set needs a --kernel to set a parameter of");
     std::vector<std::string> troubles = open_models();
 
     catch_interrupts();

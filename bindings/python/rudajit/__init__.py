@@ -11,6 +11,11 @@ from ._gguf import open_gguf as open_gguf
 
 __version__: str = _core._version
 
+# Types are their names.
+float16, bfloat16, float32, float64 = "float16", "bfloat16", "float32", "float64"
+int8, int16, int32, int64 = "int8", "int16", "int32", "int64"
+uint8, uint16, uint32, uint64 = "uint8", "uint16", "uint32", "uint64"
+
 
 @_contextmanager
 def simulate(target: str = "sm_90") -> _Iterator[None]:

@@ -22,6 +22,9 @@ class Call {
   /// On a weight's device.
   explicit Call(Device device) : device_(device) {}
 
+  /// Before any array: the caller's own choice.
+  void use_stream(Stream stream) { ordering_.stream = stream; }
+
   const TensorView& input(const char* name, nb::handle array) { return take(name, array, Access::read); }
   /// Null for None.
   const TensorView* optional_input(const char* name, nb::handle array) {

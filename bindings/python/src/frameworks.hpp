@@ -47,6 +47,7 @@ class Framework {
 
 const Framework& numpy_framework();
 bool is_numpy(nb::handle array);
+bool is_numpy_scalar(nb::handle value);
 /// Without importing the package.
 bool is_instance(nb::handle array, const char* package, const char* type);
 

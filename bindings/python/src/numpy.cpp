@@ -115,8 +115,9 @@ const Framework& numpy_framework() {
   return framework;
 }
 
-bool is_numpy(nb::handle array) {
-  return nb::isinstance(array, numpy->ndarray) || nb::isinstance(array, numpy->scalar);
+bool is_numpy_scalar(nb::handle value) {
+  return PyType_IsSubtype(Py_TYPE(value.ptr()), reinterpret_cast<PyTypeObject*>(numpy->scalar.ptr())) != 0;
 }
+bool is_numpy(nb::handle array) { return nb::isinstance(array, numpy->ndarray) || is_numpy_scalar(array); }
 
 }  // namespace rudajit::python

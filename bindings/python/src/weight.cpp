@@ -63,7 +63,7 @@ Weight moved_to(const Weight& w, nb::handle device) {
   return released([&] { return w.to(where); });
 }
 
-nb::object reduce(const Weight& w) {
+nb::tuple reduce(const Weight& w) {
   const std::vector<std::byte> blocks = released([&] { return w.blocks(); });
   return nb::make_tuple(nb::type<Weight>(), nb::make_tuple(nb::bytes(blocks.data(), blocks.size()), w.format().name(),
                                                            tuple_of(w.shape()), w.big_endian(), w.device().name()));

@@ -9,6 +9,7 @@
 #include "runtime/device/cuda/scratch_pool.hpp"
 #include "runtime/device/cuda/stream_statuses.hpp"
 #include "runtime/device/launch_limits.hpp"
+#include "runtime/user/registry.hpp"
 
 namespace rudajit {
 namespace {
@@ -18,6 +19,7 @@ constexpr int oldest_sm = 75;
 struct LoadedFunction {
   CUfunction handle = nullptr;
   KernelLimits limits;
+  const Signature* signature = nullptr;
 };
 
 Context primary_context(const Driver& driver, CUdevice device) {
@@ -113,6 +115,14 @@ class CudaBackend final : public Backend {
     return statuses_.take(handle_of(stream));
   }
 
+  const Signature& signature(const Variant& variant, Stream stream) override {
+    const auto load = [&] {
+      const CurrentContext current(context_);
+      return load_function(variant, stream);
+    };
+    return *functions_.find_or_load(variant, load).signature;
+  }
+
   void launch(const Launch& launch, const void* arguments, Stream stream) override {
     const CurrentContext current(context_);
     const LoadedFunction& function =
@@ -133,13 +143,14 @@ class CudaBackend final : public Backend {
     }
   }
 
-  [[nodiscard]] CUkernel load_kernel(const Variant& variant) const {
+  [[nodiscard]] Driver::LoadedKernel load_kernel(const Variant& variant) const {
     const Binary cubin = obtain_binary(variant, driver_.cuda_major());
     CUlibrary library = nullptr;
     CUkernel kernel = nullptr;
     driver_.load_library(&library, cubin.code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0);
-    driver_.get_kernel(&kernel, library, variant.entry_point().c_str());
-    return kernel;
+    const bool is_users = variant.kernel->user != nullptr;
+    driver_.get_kernel(&kernel, library, (is_users ? cubin.symbol : variant.entry_point()).c_str());
+    return {kernel, is_users ? signature_in(cubin.code) : Signature{}};
   }
 
   LoadedFunction load_function(const Variant& variant, Stream stream) {
@@ -147,7 +158,9 @@ class CudaBackend final : public Backend {
     refuse_capture(stream, "load " + variant.describe() + " (make the same call once before the capture)");
     LoadedFunction function;
     KernelLimits& limits = function.limits;
-    driver_.get_function(&function.handle, driver_.kernels.find_or_load(variant, [&] { return load_kernel(variant); }));
+    const auto& kernel = driver_.kernels.find_or_load(variant, [&] { return load_kernel(variant); });
+    function.signature = &kernel.signature;
+    driver_.get_function(&function.handle, kernel.handle);
     driver_.get_function_attribute(&limits.max_threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function.handle);
     driver_.get_function_attribute(&limits.static_shared_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function.handle);
     // This only lifts a limit: a launch takes as much as it asks for.
@@ -161,18 +174,19 @@ class CudaBackend final : public Backend {
     CUlaunchAttribute overlap{};
     overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
     overlap.value.programmaticStreamSerializationAllowed = 1;
-    const CUlaunchConfig config{.gridDimX = launch.grid[0],
-                                .gridDimY = launch.grid[1],
-                                .gridDimZ = launch.grid[2],
-                                .blockDimX = static_cast<unsigned>(launch.threads),
-                                .blockDimY = 1,
-                                .blockDimZ = 1,
-                                .sharedMemBytes = static_cast<unsigned>(launch.shared_bytes),
-                                .hStream = handle_of(stream),
-                                .attrs = launch.overlaps ? &overlap : nullptr,
-                                .numAttrs = launch.overlaps ? 1U : 0U};
+    const CUlaunchConfig config{
+        .gridDimX = launch.grid[0],
+        .gridDimY = launch.grid[1],
+        .gridDimZ = launch.grid[2],
+        .blockDimX = static_cast<unsigned>(launch.threads / (launch.block_yz[0] * launch.block_yz[1])),
+        .blockDimY = static_cast<unsigned>(launch.block_yz[0]),
+        .blockDimZ = static_cast<unsigned>(launch.block_yz[1]),
+        .sharedMemBytes = static_cast<unsigned>(launch.shared_bytes),
+        .hStream = handle_of(stream),
+        .attrs = launch.overlaps ? &overlap : nullptr,
+        .numAttrs = launch.overlaps ? 1U : 0U};
     void* parameter = const_cast<void*>(arguments);
-    driver_.launch(&config, function, &parameter, nullptr);
+    driver_.launch(&config, function, launch.parameters != nullptr ? launch.parameters : &parameter, nullptr);
   }
 
   Driver& driver_;

@@ -8,6 +8,7 @@
 
 #include "codegen/shared_library.hpp"
 #include "codegen/target.hpp"
+#include "common/signature.hpp"
 #include "runtime/variant_table.hpp"
 
 // One version number picks both the function's type and the symbol that the driver hands out, so they cannot differ.
@@ -61,7 +62,11 @@ class Driver {
   [[nodiscard]] Target target_of(CUdevice device) const;
 
   /// One loaded library serves every GPU.
-  VariantTable<CUkernel> kernels;
+  struct LoadedKernel {
+    CUkernel handle = nullptr;
+    Signature signature{};  ///< of a user's kernel
+  };
+  VariantTable<LoadedKernel> kernels;
 
   RUDAJIT_DRIVER(error_name, cuGetErrorName, 6000);
   RUDAJIT_DRIVER(error_string, cuGetErrorString, 6000);

@@ -4,6 +4,7 @@
 #include "runtime/device/sim/hooks.hpp"
 #include "runtime/device/sim/machine.hpp"
 #include "runtime/linker/link.hpp"
+#include "runtime/user/registry.hpp"
 
 namespace rudajit::sim {
 namespace {
@@ -34,8 +35,10 @@ Imports all_imports() {
 }  // namespace
 
 Kernel load_kernel(const Variant& variant) {
-  const LinkedObject linked = link_object(variant, obtain_binary(variant).code, all_imports());
+  const Binary object = obtain_binary(variant);
+  const LinkedObject linked = link_object(variant, object.code, all_imports());
   Kernel kernel;
+  if (variant.kernel->user != nullptr) kernel.signature = signature_in(object.code);
   kernel.exported = *static_cast<const Export*>(linked.symbols.at("rj_sim_kernel"));
   for (const auto& [name, section] : linked.sections) kernel.sections.push_back(section);
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "codegen/variant.hpp"
+#include "common/signature.hpp"
 #include "sim/calls.hpp"
 
 namespace rudajit::sim {
@@ -21,6 +22,7 @@ struct SharedVariable {
 
 struct Kernel {
   Export exported{};
+  Signature signature{};  ///< of a user's kernel
   std::vector<const SharedVariable*> shared_variables;
   int static_shared_bytes = 0;
   /// Past the variables, which have gaps between them so that running off one is noticed.

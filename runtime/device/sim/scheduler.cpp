@@ -89,8 +89,9 @@ u32 special(Thread& thread, Special which) {
   const Launch& launch = thread.grid->launch;
   const Block& block = *thread.block;
   // In the order of Special.
-  const std::array<i64, 8> values{thread.index,   block.index[0], block.index[1], block.index[2],
-                                  launch.threads, launch.grid[0], launch.grid[1], launch.grid[2]};
+  const std::array<i64, 10> values{thread.index,       block.index[0],    block.index[1], block.index[2],
+                                   launch.threads,     launch.grid[0],    launch.grid[1], launch.grid[2],
+                                   launch.block_yz[0], launch.block_yz[1]};
   return values.at(static_cast<int>(which));
 }
 

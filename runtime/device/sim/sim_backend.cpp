@@ -147,6 +147,10 @@ class SimBackend final : public SynchronousBackend {
     machine.memory.add(memory, 0);
   }
 
+  const Signature& signature(const Variant& variant, Stream /*stream*/) override {
+    return kernels_.find_or_load(variant, [&] { return load(variant); }).signature;
+  }
+
   void launch(const Launch& launch, const void* arguments, Stream /*stream*/) override {
     const sim::Kernel& kernel = kernels_.find_or_load(launch.variant, [&] { return load(launch.variant); });
     check_gpu_launch(launch,

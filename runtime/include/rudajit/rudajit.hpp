@@ -16,5 +16,6 @@
 #include "rudajit/operations.hpp"
 #include "rudajit/tensor.hpp"
 #include "rudajit/tuning.hpp"
+#include "rudajit/user_kernel.hpp"
 #include "rudajit/version.hpp"
 #include "rudajit/weight.hpp"

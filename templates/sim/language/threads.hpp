@@ -6,8 +6,22 @@
 
 namespace rudajit::sim {
 
+#ifdef RJ_ANY_BLOCK_SHAPE
+RJ_FN dim3 block_size() {
+  const u32 rows = rj_sim_special(Special::threads_y);
+  const u32 planes = rj_sim_special(Special::threads_z);
+  return {rj_sim_special(Special::threads) / rows / planes, rows, planes};
+}
+
+RJ_FN uint3 thread_index() {
+  const u32 thread = rj_sim_special(Special::thread);
+  const dim3 size = block_size();
+  return {thread % size.x, thread / size.x % size.y, thread / size.x / size.y};
+}
+#else
 RJ_FN uint3 thread_index() { return {rj_sim_special(Special::thread), 0, 0}; }
 RJ_FN dim3 block_size() { return {rj_sim_special(Special::threads), 1, 1}; }
+#endif
 
 RJ_FN uint3 block_index() {
   return {rj_sim_special(Special::block_x), rj_sim_special(Special::block_y), rj_sim_special(Special::block_z)};

@@ -50,6 +50,18 @@ class Caller {
     check(rudajit_matmul(&x, c_weight_.get(), &out, &options));
   }
 
+  void cpp_flip() const {
+    const std::array axes{0};
+    rudajit::flip(device_, {x_.get(), DType::float32, {width}}, axes, {out_.get(), DType::float32, {width}}, *stream_);
+  }
+
+  void cpp_own_kernel() const {
+    kernel_.launch(device_, 1, width,
+                   {rudajit::TensorView(x_.get(), DType::float32, {width}),
+                    rudajit::TensorView(out_.get(), DType::float32, {width}), width},
+                   {.stream = *stream_});
+  }
+
   using Call = void (Caller::*)() const;
 
   /// In batches short enough for a GPU's queue never to fill.
@@ -78,6 +90,8 @@ class Caller {
   std::vector<std::byte> blocks_ = rudajit::support::random_blocks(format_, columns* width, 1);
   rudajit::Weight weight_{blocks_, format_, shape_, false, device_};
   std::shared_ptr<rudajit_weight> c_weight_;
+  rudajit::Kernel kernel_{
+      "__global__ void reverse(const float* x, float* out, int n) { out[threadIdx.x] = x[n - 1 - threadIdx.x]; }"};
   rudajit::Buffer x_ = device_.allocate(4096);
   rudajit::Buffer out_ = device_.allocate(4096);
 };
@@ -103,6 +117,8 @@ int main(int argc, char** argv) try {
   fmt::print("{:<28} {:>8} {:>12}\n", "ns a call", "alone", "two threads");
   report("matmul, C++", &Caller::cpp_matmul, first, second);
   report("matmul, C", &Caller::c_matmul, first, second);
+  report("flip, C++", &Caller::cpp_flip, first, second);
+  if (name != "cpu") report("a flip of one's own, C++", &Caller::cpp_own_kernel, first, second);
   return 0;
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());

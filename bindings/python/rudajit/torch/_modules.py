@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.dlpack import from_dlpack
 
 import rudajit as rj
 
@@ -35,12 +36,12 @@ class _PackedModule(nn.Module):
         if probe.device != self.packed.device:
             self.packed.set(self.weight.to(probe.device))
         self.dtype = probe.dtype
-        return super()._apply(fn, recurse)
+        return super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         name = self.weight.format + (_BIG_ENDIAN if self.weight.big_endian else "")
         # On the host, as a second copy of a model may not fit on its GPU.
-        destination[prefix + "weight"] = torch.from_dlpack(self.weight.blocks()).cpu()
+        destination[prefix + "weight"] = from_dlpack(self.weight.blocks()).cpu()
         destination[prefix + "weight_format"] = torch.tensor(list(name.encode()), dtype=torch.uint8, device="cpu")
         super()._save_to_state_dict(destination, prefix, keep_vars)
 

@@ -111,5 +111,5 @@ def empty_model(config: Any, dtype: torch.dtype) -> Any:
         ours = threading.get_ident() == thread and not parameter.is_meta
         return nn.Parameter(parameter.to("meta"), parameter.requires_grad) if ours else None
 
-    with nn.modules.module.register_module_parameter_registration_hook(to_meta):
+    with nn.modules.module.register_module_parameter_registration_hook(to_meta):  # type: ignore[arg-type]
         return transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)
