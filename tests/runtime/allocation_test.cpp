@@ -5,20 +5,17 @@
 #include <cerrno>
 #include <cstdlib>
 
-<<<<<<< ours
-#include "rudajit/delta_rule.hpp"
-    =======
 #include "rudajit/arrays.hpp"
-    >>>>>>> theirs
+#include "rudajit/delta_rule.hpp"
 #include "rudajit/operations.hpp"
 #include "support/devices.hpp"
 #include "support/matmul_case.hpp"
 #include "tools/support/random_data.hpp"
 
-    namespace {
+namespace {
 
-  std::atomic<bool> counting{false};
-  std::atomic<int> allocations{0};
+std::atomic<bool> counting{false};
+std::atomic<int> allocations{0};
 
 }  // namespace
 
@@ -87,16 +84,11 @@ TEST_CASE("a warm matmul on the CPU allocates nothing" * doctest::test_suite("ho
   }
 }
 
-<<<<<<< ours
 TEST_CASE("a warm delta rule on the CPU allocates nothing" * doctest::test_suite("host compiler")) {
-=======
-TEST_CASE("a warm flip, scan or run-length encoding allocates nothing" * doctest::test_suite("host compiler")) {
->>>>>>> theirs
 #ifndef RUDAJIT_COUNTS_ALLOCATIONS
   return report_skipped("allocations cannot be counted under a sanitizer");
 #endif
   const Device cpu = Device::open("cpu");
-<<<<<<< ours
   const std::vector<float> in(std::size_t{40} * 32);
   std::vector<float> out(in.size());
   std::vector<float> states(std::size_t{2} * 20 * 32 * 32);
@@ -113,7 +105,13 @@ TEST_CASE("a warm flip, scan or run-length encoding allocates nothing" * doctest
   call();
   const std::function<void()> body = call;
   CHECK(allocations_in(body) == 0);
-=======
+}
+
+TEST_CASE("a warm flip, scan or run-length encoding allocates nothing" * doctest::test_suite("host compiler")) {
+#ifndef RUDAJIT_COUNTS_ALLOCATIONS
+  return report_skipped("allocations cannot be counted under a sanitizer");
+#endif
+  const Device cpu = Device::open("cpu");
   constexpr std::int64_t n = 100'000;
   std::vector<float> values(n);
   std::vector<std::int64_t> numbers(2 * n + 1);
@@ -126,7 +124,6 @@ TEST_CASE("a warm flip, scan or run-length encoding allocates nothing" * doctest
   };
   call();
   CHECK(allocations_in(call) == 0);
->>>>>>> theirs
 }
 
 }  // namespace
