@@ -18,7 +18,8 @@ python_env = PYTHONPATH="$(abspath $(BUILD))/python" RUDAJIT_TEST_BUILD="$(BUILD
 pytest = $(python_env) RUDAJIT_CACHE_DIR="$${RUDAJIT_CACHE_DIR:-$(abspath $(BUILD))/test-cache}" OMP_WAIT_POLICY=passive \
   .venv/bin/pytest --quiet --numprocesses=auto --dist=loadgroup --maxprocesses=4 $${TEST_PATTERN:+-k "$$TEST_PATTERN"}
 
-.PHONY: all configure python install wheel run test test-cpp test-python test-threads test-full fuzz bench lint gpu-kit
+.PHONY: all configure python ggml-backend install wheel run test test-cpp test-python test-threads test-full fuzz bench \
+  llama-bench lint gpu-kit
 .NOTPARALLEL:
 
 all: configure
@@ -40,6 +41,10 @@ python: configure
 	@cmake -B $(BUILD) --log-level=WARNING -DRUDAJIT_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python"
 	@cmake --build $(BUILD) --target rudajit-python rudajit-cli
 
+ggml-backend: configure
+	@scripts/peers.sh source
+	@cmake --build $(BUILD) --target ggml-rudajit rudajit-cli
+
 wheel:
 	@scripts/setup.sh python
 	@CMAKE_ARGS="-DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DRUDAJIT_CUDA_ROOT=$(CURDIR)/.cache/cuda $(CMAKE_FLAGS)" \
@@ -53,8 +58,8 @@ test-cpp: configure
 
 test-python: python
 	@scripts/setup.sh test
-	@scripts/peers.sh source
-	@cmake --build $(BUILD) --target rudajit-stand-in-cuda
+	@scripts/peers.sh base
+	@cmake --build $(BUILD) --target rudajit-stand-in-cuda ggml-rudajit
 	@$(pytest)
 
 test-threads:
@@ -63,7 +68,7 @@ test-threads:
 test-full: export RUDAJIT_TEST_FULL = 1
 test-full: export RUDAJIT_TEST_MODEL = $(real_model)
 test-full: configure fuzz test-threads
-	@scripts/peers.sh model
+	@scripts/peers.sh model tools
 	@$(MAKE) --no-print-directory test
 
 fuzz: all
@@ -86,6 +91,11 @@ bench-%: configure
 python-bench-%: python
 	@scripts/setup.sh test
 	@$(python_env) .venv/bin/python tools/bench/python/$*_bench.py $(ARGS)
+
+llama-bench: ggml-backend
+	@scripts/setup.sh test
+	@scripts/peers.sh model tools
+	@.venv/bin/python tools/bench/python/llama_cpp.py --build $(BUILD) $(ARGS)
 
 lint: python
 	@scripts/setup.sh lint

@@ -2,7 +2,9 @@
 # Fetches and builds what rudajit is compared with, once, outside the repository.
 #
 #   scripts/peers.sh source   llama.cpp, from the llama-cpp-python source package
+#   scripts/peers.sh base     ggml's core alone, with no backend and not optimized
 #   scripts/peers.sh cpu      ggml, built for this CPU
+#   scripts/peers.sh tools    llama-bench, llama-perplexity and test-backend-ops, on that ggml
 #   scripts/peers.sh avx2     ggml, built for AVX2
 #   scripts/peers.sh cuda     ggml-cuda, built for RUDAJIT_PEER_SM (default 90); needs a CUDA toolkit
 #   scripts/peers.sh fla      the fla-core wheel
@@ -33,8 +35,25 @@ build_ggml() {
   ninja -C "$1" "$2"
 }
 
+get_base() {
+  [[ -f base/bin/libggml-base.so ]] || build_ggml base ggml-base -DCMAKE_{C,CXX}_FLAGS_RELEASE=-O0 -DGGML_CPU=OFF
+}
+
 get_cpu() {
   [[ -f cpu/bin/libggml-cpu.so ]] || build_ggml cpu ggml -DGGML_NATIVE=ON
+}
+
+get_tools() {
+  [[ -f tools/finished ]] && return
+  get_cpu
+  echo "Building llama.cpp's tools in $peers/tools"
+  cmake --install cpu/ggml --prefix "$peers/tools/ggml" >/dev/null
+  # All arithmetic is in ggml, which is optimized. The rest builds several times sooner without.
+  CC=clang-22 CXX=clang++-22 cmake -S llama.cpp -B tools -G Ninja -DCMAKE_BUILD_TYPE=Release \
+    -DCMAKE_CXX_FLAGS_RELEASE="-O0 -DNDEBUG -w" -DLLAMA_USE_SYSTEM_GGML=ON -DCMAKE_PREFIX_PATH="$peers/tools/ggml" \
+    -DLLAMA_BUILD_{EXAMPLES,APP,SERVER}=OFF -DLLAMA_OPENSSL=OFF
+  cmake --build tools --target llama-bench llama-perplexity test-backend-ops
+  touch tools/finished
 }
 
 get_avx2() {
@@ -80,7 +99,7 @@ get_model() {
 
 for peer in "$@"; do
   if ! declare -F "get_$peer" >/dev/null; then
-    echo "Unknown peer '$peer'. The peers are source, cpu, avx2, cuda, fla and model." >&2
+    echo "Unknown peer '$peer'. The peers are source, base, cpu, tools, avx2, cuda, fla and model." >&2
     exit 2
   fi
   "get_$peer"

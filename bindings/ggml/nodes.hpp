@@ -1,0 +1,15 @@
+// The nodes of a ggml graph that the backend takes.
+#pragma once
+
+#include <ggml.h>
+
+namespace rudajit::ggml {
+
+/// True for MUL_MAT and MUL_MAT_ID of f32 activations by a whole quantized weight that is, or may yet be, in our
+/// buffers; and for the nodes that compute nothing, since the scheduler wants a backend for each tensor of ours.
+bool claims(const ggml_tensor& node);
+
+/// Runs a node that is claimed. Throws what rudajit throws.
+void compute(const ggml_tensor& node);
+
+}  // namespace rudajit::ggml
