@@ -20,7 +20,7 @@ to_test=(accelerate gguf==0.19.0 matplotlib mpmath numba pytest pytest-xdist sci
 wheels=()
 case ${1:-} in
   python) packages+=(python3-dev) wheels=("${to_build[@]}") ;;
-  test) packages+=(git pkgconf) wheels=("${to_test[@]}") ;;
+  test) packages+=(git pkgconf time) wheels=("${to_test[@]}") ;;
   lint)
     packages+=(clang-format-22 clang-tidy-22 git libomp-22-dev shellcheck)
     wheels=("${to_test[@]}" ruff==0.17.8 mypy==2.5.0)

@@ -1,18 +1,13 @@
 // What ggml loads: the registry entry, its one device, and that device's backends.
-#include <ggml-backend-impl.h>
-#include <ggml-impl.h>
 
 #include <exception>
 #include <string>
 #include <string_view>
 
 #include "buffer.hpp"
+#include "ggml_api.hpp"
 #include "nodes.hpp"
 #include "rudajit/device.hpp"
-
-// An older ggml lacks these. It must get as far as being refused by name.
-#pragma weak ggml_backend_buft_alloc_buffer_n
-#pragma weak ggml_prec_get_src
 
 namespace rudajit::ggml {
 namespace {

@@ -1,7 +1,5 @@
 #include "buffer.hpp"
 
-#include <ggml-backend-impl.h>
-#include <ggml-impl.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -18,7 +16,6 @@ namespace {
 struct PackedBuffer {
   void* memory = nullptr;
   std::deque<PackedTensor> tensors{};
-  std::mutex source_mutex{};
   SourceMapping source{};
 };
 
@@ -45,10 +42,11 @@ void set_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor, const void* d
     return;
   }
   const std::span bytes(static_cast<const std::byte*>(data), size);
-  transfer_or_abort(*tensor, [&] { packed->write(tensor->view_offs + offset, bytes); });
+  const auto write = [&] { transfer_or_abort(*tensor, [&] { packed->write(tensor->view_offs + offset, bytes); }); };
   if (size == ggml_nbytes(tensor)) {
-    const std::scoped_lock lock(contents_of(buffer).source_mutex);
-    contents_of(buffer).source.release(bytes);
+    contents_of(buffer).source.read_once(bytes, write);
+  } else {
+    write();
   }
 }
 
@@ -100,7 +98,8 @@ ggml_backend_buffer_t allocate_plain(ggml_backend_buffer_type_t /*type*/, size_t
 }
 
 ggml_backend_buffer_t allocate_tensors(ggml_backend_buffer_type_t type, ggml_tensor** tensors, int count) {
-  const bool packs = std::any_of(tensors, tensors + count, [](const ggml_tensor* one) { return is_packable(*one); });
+  const bool packs = std::any_of(tensors, tensors + count,
+                                 [](const ggml_tensor* one) { return one->data == nullptr && is_packable(*one); });
   // With no function of its own for a list, a type has ggml lay the tensors out.
   ggml_backend_buffer_type by_size = *type;
   by_size.iface.alloc_buffer_n = nullptr;

@@ -5,8 +5,7 @@
 // weights: if any is quantized, that is a packed buffer, which ggml reaches only through set_tensor and get_tensor.
 #pragma once
 
-#include <ggml-backend.h>
-
+#include "ggml_api.hpp"
 #include "packed_tensor.hpp"
 
 namespace rudajit::ggml {

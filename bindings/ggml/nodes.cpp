@@ -1,10 +1,8 @@
 #include "nodes.hpp"
 
-#include <ggml-backend-impl.h>
-#include <ggml-impl.h>
-
 #include <algorithm>
 #include <string>
+#include <string_view>
 
 #include "buffer.hpp"
 #include "rudajit/error.hpp"
@@ -99,6 +97,8 @@ bool claims(const ggml_tensor& node) {
   const ggml_tensor& w = *node.src[0];
   const ggml_tensor& x = *node.src[1];
   if (node.op == GGML_OP_MUL_MAT_ID && w.ne[2] == 1) return false;  // packed as a matrix, not as a stack
+  // ggml reads rows of an embedding that is also the output layer, so packing it would hold it twice.
+  if (w.name == std::string_view("token_embd.weight")) return false;
   const bool may_be_ours = w.buffer != nullptr ? is_ours(w.buffer->buft) : (w.flags & GGML_TENSOR_FLAG_INPUT) == 0;
   return may_be_ours && is_packable(w) && x.type == GGML_TYPE_F32 && node.type == GGML_TYPE_F32 && has_whole_strides(x);
 }

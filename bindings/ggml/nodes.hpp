@@ -1,7 +1,7 @@
 // The nodes of a ggml graph that the backend takes.
 #pragma once
 
-#include <ggml.h>
+#include "ggml_api.hpp"
 
 namespace rudajit::ggml {
 

@@ -1,7 +1,5 @@
 #include "packed_tensor.hpp"
 
-#include <ggml-impl.h>
-
 #include <algorithm>
 #include <exception>
 

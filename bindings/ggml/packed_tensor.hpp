@@ -1,14 +1,13 @@
 // A quantized ggml tensor whose values live in a Weight.
 #pragma once
 
-#include <ggml.h>
-
 #include <cstddef>
 #include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
 
+#include "ggml_api.hpp"
 #include "rudajit/weight.hpp"
 
 namespace rudajit::ggml {

@@ -6,7 +6,6 @@
 #include <fstream>
 #include <limits>
 #include <string>
-#include <utility>
 
 namespace rudajit::ggml {
 namespace {
@@ -46,10 +45,12 @@ Range shared_mapping_around(Range inner) {
 
 void release_pages(std::span<const std::byte> bytes) { release_range(range_of(bytes)); }
 
-void SourceMapping::release(std::span<const std::byte> bytes) {
+void SourceMapping::read_once(std::span<const std::byte> bytes, const std::function<void()>& read) {
   const Range mapping = shared_mapping_around(range_of(bytes));
-  if (mapping.end == 0) return;
-  release_range(std::exchange(last_start_, mapping.start) == mapping.start ? range_of(bytes) : mapping);
+  const bool shared = mapping.end != 0;
+  if (shared && last_start_.exchange(mapping.start) != mapping.start) release_range(mapping);
+  read();
+  if (shared) release_pages(bytes);
 }
 
 }  // namespace rudajit::ggml

@@ -1,8 +1,10 @@
 // Giving back the memory of bytes that have been packed.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 
 namespace rudajit::ggml {
@@ -13,12 +15,12 @@ void release_pages(std::span<const std::byte> bytes);
 /// llama.cpp maps a model whole and leaves it resident, which would hold each weight in memory twice.
 class SourceMapping {
  public:
-  /// Where `bytes` lie in a shared mapping, makes them no longer resident; at first sight, all of that mapping.
-  /// The pages stay in the system's file cache, and come back when they are read. Other memory is left alone.
-  void release(std::span<const std::byte> bytes);
+  /// Calls `read`. Where `bytes` lie in a shared mapping, they are then no longer resident; and if that mapping is
+  /// new, nor is the rest of it. The pages stay in the system's file cache, and come back when they are read.
+  void read_once(std::span<const std::byte> bytes, const std::function<void()>& read);
 
  private:
-  std::uintptr_t last_start_ = 0;
+  std::atomic<std::uintptr_t> last_start_ = 0;
 };
 
 }  // namespace rudajit::ggml

@@ -32,6 +32,7 @@ SIGNATURES = {
     "mul_mat": (P, P, P, P),
     "mul_mat_id": (P, P, P, P, P),
     "prec_set_src": (c_bool, P, c_int, c_int),
+    "set_name": (P, P, c_char_p),
     "nbytes": (c_size_t, P),
     "new_graph": (P, P),
     "build_forward_expand": (None, P, P),

@@ -11,6 +11,8 @@ import pytest
 from ggml_support import Ggml
 from support import random_blocks, relative_error, run_python
 
+import rudajit as rj
+
 FAST_BOUND = 1e-2
 ACCEL = 3
 PRECISION_F32 = 10
@@ -69,6 +71,7 @@ def test_claims_only_products_by_whole_quantized_weights_of_its_own(ggml):
     assert not ggml.claims(ggml.mul_mat(context, w, ggml.tensor("f16", 2, 256)))
     assert not ggml.claims(ggml.get_rows(context, w, ggml.tensor("i32", 2)))
     assert not ggml.claims(ggml.add(context, x, x))
+    assert not ggml.claims(ggml.mul_mat(context, ggml.set_name(w, b"token_embd.weight"), x))
 
 
 @pytest.mark.parametrize("x_shape", [(1, 512), (33, 512), (2, 3, 2, 512)])
@@ -184,12 +187,12 @@ def test_releases_the_pages_of_a_shared_mapping_and_of_no_other(ggml, tmp_path, 
 
 
 def test_follows_the_thread_count(ggml):
-    threads = ggml.library.rudajit_cpu_threads()
-    ggml.callback(ggml.library.rudajit_set_cpu_threads, threads)
+    threads = rj.cpu_threads()
+    ggml.callback(rj.set_cpu_threads, threads)
     address = ggml.backend_reg_get_proc_address(ggml.entry, b"ggml_backend_set_n_threads")
     ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int)(address)(ggml.backend, threads + 1)
     ggml.compute(Product(ggml).node)
-    assert ggml.library.rudajit_cpu_threads() == threads + 1
+    assert rj.cpu_threads() == threads + 1
 
 
 def test_a_kernel_that_cannot_be_had_fails_the_graph_and_loses_nothing(tmp_path):
