@@ -23,6 +23,13 @@ if [[ $1 == --tuned-from ]]; then
   [[ -e ${tuned[0]} ]] || refuse "$2 holds no tuned plans"
   shift 2
 fi
+# `rudajit warm` succeeds with --help, and takes its sample model for want of another. Neither makes a cache to ship.
+has_input=false
+for argument; do
+  [[ $argument != -h && $argument != --help ]] || refuse "see \`rudajit warm --help\` for its arguments"
+  [[ ! -e $argument && $argument != @(*.gguf*|--manifest*|--kernel*) ]] || has_input=true
+done
+$has_input || refuse "name the models or manifests"
 warm=(rudajit warm)
 [[ ! -d $1 ]] || warm=("$tools/warm_models.sh")
 

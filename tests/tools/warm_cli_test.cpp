@@ -143,6 +143,8 @@ TEST_SUITE("host compiler") {
     const std::string tool = script("make_deployable.sh");
     CHECK(run_program({tool, output, path + ".absent"}).status == 1);
     CHECK(run_program({tool, output, path, "--cache-dir", cache.folder.path()}).status == 2);
+    CHECK(run_program({tool, output, path, "--help"}).status == 2);
+    CHECK(run_program({tool, output, "--target", "native"}).err == Holds{"name the models"});
     CHECK_FALSE(fs::exists(output));
 
     // It must not rely on what this machine's caches hold.
