@@ -1,19 +1,24 @@
-// The ARM kernels, under qemu-user. A tiny program reads an image of memory, makes the three calls of a matmul on it,
-// and writes it back.
+// The ARM kernels, under qemu-user. A tiny program reads an image of memory, calls up to three kernels on it, and
+// writes it back.
 #include <doctest/doctest.h>
 #include <fmt/format.h>
 
+#include <cmath>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
 
+#include "host/delta_rule/layout.hpp"
 #include "runtime/binaries.hpp"
+#include "runtime/ops/delta_rule/plan.hpp"
 #include "runtime/ops/host/geometry.hpp"
 #include "runtime/ops/host/matmul_plan.hpp"
+#include "support/delta_rule_case.hpp"
 #include "support/devices.hpp"
 #include "support/kernels.hpp"
 #include "support/matmul_case.hpp"
 #include "support/system.hpp"
+#include "tools/support/host_values.hpp"
 #include "tools/support/random_data.hpp"
 #include "tools/support/reference.hpp"
 
@@ -22,7 +27,7 @@ namespace {
 
 constexpr std::uintptr_t image_address = 0x10000000;
 constexpr std::size_t image_bytes = 2 << 20;
-constexpr std::size_t argument_bytes = 256;
+constexpr std::size_t argument_bytes = 1024;
 
 // The image starts with the three calls' arguments.
 constexpr std::string_view program = R"(
@@ -45,14 +50,21 @@ void* memset(void* to, int value, unsigned long count) {
   for (unsigned long i = 0; i < count; ++i) ((volatile char*)to)[i] = value;
   return to;
 }
-void rudajit_pack(long, long, long), rudajit_prepare(long, long, long), multiply(long, long, long);
+// Good to 1e-7 for the gates of these tests.
+float expf(float x) {
+  double power = 1 + x / 65536.0 * (1 + x / 131072.0);
+  for (int i = 0; i < 16; ++i) power *= power;
+  return power;
+}
+void nothing() {}
+void kernel0(long, long, long), kernel1(long, long, long), kernel2(long, long, long);
 void _start() {
   enum { read = 63, write = 64, exit = 93, mmap = 222, read_and_write = 3, fixed_private_anonymous = 0x32 };
   call_system(mmap, address, 2 * bytes, read_and_write, fixed_private_anonymous);
   if (call_system(read, 0, address, bytes) != bytes) call_system(exit, 1, 0, 0);
-  rudajit_pack(address, 0, 0);
-  rudajit_prepare(address + argument_bytes, 0, 0);
-  multiply(address + 2 * argument_bytes, 0, address + bytes);
+  kernel0(address, 0, address + bytes);
+  kernel1(address + argument_bytes, 0, address + bytes);
+  kernel2(address + 2 * argument_bytes, 0, address + bytes);
   call_system(exit, call_system(write, 1, address, bytes) != bytes, 0, 0);
 }
 })";
@@ -90,18 +102,29 @@ bool succeeds(const std::string& command) {
   return std::system(command.c_str()) == 0;  // NOLINT(bugprone-command-processor)
 }
 
-void run_on_arm(Image& image, const Variant& pack, const host::MatmulKernels& kernels) {
+/// Runs task 0 of each.
+void run_on_arm(Image& image, std::vector<Variant> kernels) {
   static const KernelTemplate& start =
       host_kernel(fmt::format("constexpr long address = {}, bytes = {}, argument_bytes = {};{}", image_address,
                               image_bytes, argument_bytes, program));
+  std::string names;
+  for (std::size_t i = 0; i < 3; ++i) {
+    names += fmt::format(" --defsym=kernel{}={}", i, i < kernels.size() ? kernels[i].entry_point() : "nothing");
+  }
+  kernels.push_back(Variant(start, kernels[0].target, {}));
   const TemporaryFolder folder;
-  for (const Variant& variant : {Variant(start, pack.target, {}), pack, kernels.prepare, kernels.multiply}) {
+  for (const Variant& variant : kernels) {
     write_text(fmt::format("{}/{}.o", folder.path(), variant.entry_point()), obtain_binary(variant).code);
   }
   write_text(folder.path() + "/in", image.bytes);
-  REQUIRE(succeeds(fmt::format("cd '{}' && ld.lld-22 --defsym=multiply={} *.o && qemu-aarch64 a.out <in >out",
-                               folder.path(), kernels.multiply.entry_point())));
+  REQUIRE(succeeds(fmt::format("cd '{}' && ld.lld-22{} *.o && qemu-aarch64 a.out <in >out", folder.path(), names)));
   image.bytes = read_text(folder.path() + "/out");
+}
+
+bool can_run_arm() {
+  const bool can = succeeds("command -v qemu-aarch64 >/dev/null && command -v ld.lld-22 >/dev/null");
+  if (!can) report_skipped("it needs qemu-aarch64 and ld.lld-22");
+  return can;
 }
 
 void check_on_arm(const Target& target, Format format, int rows, Precision precision) {
@@ -131,7 +154,7 @@ void check_on_arm(const Target& target, Format format, int rows, Precision preci
   image.set_call(1, host::PrepareArguments{{in, 0}, list, records, k, 1, kernels.sum_factor, kernels.most_mean});
   image.set_call(2,
                  host::MatmulArguments{weight, records, {out, 0}, list, panels, choices.prefetch_bytes, {}, nullptr});
-  run_on_arm(image, pack.front(), kernels);
+  run_on_arm(image, {pack.front(), kernels.prepare, kernels.multiply});
 
   std::memcpy(got.data(), image.at(out.data), got.size() * sizeof(float));
   const auto expected = support::reference_matmul(x, {blocks, format, n, k}, support::sample_indices(n, n, 0));
@@ -140,13 +163,61 @@ void check_on_arm(const Target& target, Format format, int rows, Precision preci
   CHECK(error.value() <= error_bound(precision, DType::float32));
 }
 
+/// One head of one sequence, with its states after two tokens and after all.
+void check_delta_rule_on_arm(const Target& target, DType dtype, int tokens, int k, int v, bool by_columns) {
+  INFO(target.name(), ": ", name_of(dtype), ", ", tokens, " tokens, K ", k, ", V ", v, ", by columns ", by_columns);
+  DeltaCase expected({.tokens = tokens, .key_size = k, .value_size = v}, dtype, true);
+  expected.states_after = {2, tokens};
+  const support::DeltaInputs& inputs = expected.with_states().inputs;
+  const delta_rule::Plan plan =
+      delta_rule::plan({.dtype = dtype, .key_size = k, .value_size = v, .tokens = tokens}, target);
+
+  Image image;
+  const auto of_tokens = [&](const std::vector<float>& values, int size) {
+    return delta_rule::Tokens{image.add(support::to_bytes(values, dtype)), 0, size, 0, 1};
+  };
+  const auto gate = [&](const std::vector<float>& values) {
+    return delta_rule::Gate{{image.add(std::as_bytes(std::span(values))), 1, 0, Element::float32}, 0};
+  };
+  const auto states = [&](int count) {
+    auto* data = reinterpret_cast<float*>(image.reserve(sizeof(float) * count * k * v));
+    return delta_rule::States{data, 0, i64{k} * v, 0, by_columns ? 1 : v, by_columns ? k : 1};
+  };
+  const auto element = [&](const delta_rule::States& of, int i) {
+    return image.at(of.of(0, i / (k * v), 0).at<types::float32>(i / v % k, i % v));
+  };
+  delta_rule::Call call{};
+  call.q = of_tokens(inputs.q, k);
+  call.k = of_tokens(inputs.k, k);
+  call.out = call.v = of_tokens(inputs.v, v);
+  call.g = gate(inputs.g);
+  call.beta = gate(inputs.beta);
+  call.initial = states(1);
+  call.results = states(2);
+  call.stops = {{{2, 0}, {tokens, 1}}, nullptr, 2};
+  call.pool_rows = call.sequences = call.key_heads = call.group = 1;
+  call.tokens = tokens;
+  call.chunked_from = plan.chunked_from;
+  call.scale = 1 / std::sqrt(static_cast<float>(k));
+  call.normalize = true;
+  for (int i = 0; i < k * v; ++i) std::memcpy(element(call.initial, i), &expected.initial_state[i], sizeof(float));
+  if (plan.chunks) {
+    image.set_call(0, host::DeltaChunksArguments{call, 1, v});
+  } else {
+    image.set_call(0, host::DeltaStepsArguments{call, 1, true});
+  }
+  run_on_arm(image, {plan.main_variant()});
+
+  const std::span<const char> out(image.at(call.out.data), inputs.v.size() * size_of(dtype));
+  std::vector<float> got(i64{2} * k * v);
+  for (int i = 0; i < 2 * k * v; ++i) std::memcpy(&got[i], element(call.results, i), sizeof(float));
+  expected.check({support::to_floats(std::as_bytes(out), dtype), got, expected.initial_state, ""});
+}
+
 TEST_SUITE_BEGIN("host compiler");
 
 TEST_CASE("the ARM kernels are within their bounds under qemu") {
-  if (!succeeds("command -v qemu-aarch64 >/dev/null && command -v ld.lld-22 >/dev/null")) {
-    report_skipped("it needs qemu-aarch64 and ld.lld-22");
-    return;
-  }
+  if (!can_run_arm()) return;
   const Target dot = Target::named("armv8.2-a");
   const Target plain = Target::named("armv8-a");
   check_on_arm(dot, Format::named("q4_k"), 30, Precision::fast);
@@ -160,6 +231,23 @@ TEST_CASE("the ARM kernels are within their bounds under qemu") {
     for (const Format format : formats) {
       for (const Precision precision : all_precisions) {
         for (const int rows : {1, 7, 30}) check_on_arm(target, format, rows, precision);
+      }
+    }
+  }
+}
+
+TEST_CASE("the ARM kernels of the delta rule are within their bounds under qemu") {
+  if (!can_run_arm()) return;
+  for (const int tokens : {3, 40}) {
+    check_delta_rule_on_arm(Target::named("armv8.2-a"), DType::float16, tokens, 72, 44, false);
+    check_delta_rule_on_arm(Target::named("armv8.2-a"), DType::float16, tokens, 72, 44, true);
+  }
+  if (!covers_everything(Device::open("cpu"))) return;
+  for (const char* target : {"armv8-a", "armv8.2-a"}) {
+    for (const DType dtype : {DType::float32, DType::bfloat16}) {
+      for (const int tokens : {3, 40}) {
+        check_delta_rule_on_arm(Target::named(target), dtype, tokens, 128, 128, dtype == DType::bfloat16);
+        check_delta_rule_on_arm(Target::named(target), dtype, tokens, 30, 7, false);
       }
     }
   }
