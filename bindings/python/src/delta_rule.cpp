@@ -28,8 +28,7 @@ std::pair<nb::any, nb::any> call_gated_delta_rule(nb::handle q, nb::handle k, nb
                                                   nb::handle beta, std::optional<float> scale, nb::handle initial_state,
                                                   nb::handle state_indices, nb::handle cu_seqlens, bool normalize_qk,
                                                   std::string_view head_map, std::optional<int> chunk,
-                                                  const std::optional<std::vector<std::int64_t>>& states_after,
-                                                  nb::handle out, nb::handle status) {
+                                                  nb::handle lengths, nb::handle out, nb::handle status) {
   nb::object given_out = nb::borrow(out);
   nb::object given_state = nb::none();
   if (nb::isinstance<nb::tuple>(out) || nb::isinstance<nb::list>(out)) {
@@ -38,6 +37,11 @@ std::pair<nb::any, nb::any> call_gated_delta_rule(nb::handle q, nb::handle k, nb
     }
     given_out = out[0];
     given_state = out[1];
+  }
+
+  std::optional<std::vector<std::int64_t>> states_after;
+  if (!nb::try_cast(lengths, states_after)) {
+    throw TypeError(std::string("states_after is ") + nb::repr(lengths).c_str() + "; it must be a list of 64-bit ints");
   }
 
   Call call;
