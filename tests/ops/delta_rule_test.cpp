@@ -291,6 +291,33 @@ TEST_CASE("delta rule: a bad index or offset is reported, and leaves that state 
   }
 }
 
+TEST_CASE("delta rule: sequences that would update one row are reported, while several may read one") {
+  Sizes rows(40);
+  std::iota(rows.rbegin(), rows.rend(), 0);
+  rows[3] = rows[4] = -1;
+  rows[2] = rows[37] = rows[39];
+  const Sizes bad{2, 37, 39};
+  for (const std::int64_t tokens : {1, 20}) {
+    DeltaCase call(small(tokens, 40), DType::bfloat16);
+    call.state_indices = rows;
+    call.with_states();
+    for (const Device& device : devices()) {
+      INFO(device.name(), ", ", tokens, " tokens");
+      const DeltaResults results = call.run(device);
+      CHECK(results.error ==
+            Holds{device.name().starts_with("cuda") ? "index" : "state_indices[2] is 0; so is a later"});
+      call.check(results, bad);
+      CHECK((part(results.state, 0, 1, 1024) == part(call.initial_state, 0, 1, 1024)));
+      for (const std::int64_t sequence : bad) CHECK(std::isnan(results.out[sequence * tokens * 32]));
+      CHECK(results.out[3 * tokens * 32] == 0);
+    }
+  }
+  DeltaCase reading(small(2, 2), DType::bfloat16);
+  reading.state_indices = {1, 1};
+  reading.states_after = {2};
+  reading.with_states().check();
+}
+
 TEST_CASE("delta rule: behind an offset that falls, a state is right or untouched") {
   DeltaCase call(small(300), DType::bfloat16);
   const Sizes offsets{0, 290, 20, 300};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "rudajit/delta_rule.hpp"
 #include "rudajit/error.hpp"
@@ -182,12 +183,14 @@ Integers integers_of(const TensorView* view) {
 }
 
 /// For a device whose memory the host can read.
-std::string describe_bad_sequence(const Call& call) {
+std::string describe_bad_sequence(Call call) {
+  const Integers given = std::exchange(call.indices, without_repeats(call));
   int index = 0;
   while (index < call.sequences && call.sequence(index).kind != Sequence::Kind::bad) ++index;
-  if (index < call.sequences && call.indices.data != nullptr && call.indices[index] >= call.pool_rows) {
-    return fmt::format("state_indices[{}] is {}; initial_state has {} rows", index, call.indices[index],
-                       call.pool_rows);
+  if (index < call.sequences && given.data != nullptr && call.indices[index] >= call.pool_rows) {
+    return fmt::format("state_indices[{}] is {}; {}", index, given[index],
+                       given[index] < call.pool_rows ? "so is a later one, and no two sequences may update one row"
+                                                     : fmt::format("initial_state has {} rows", call.pool_rows));
   }
   if (call.offsets.data == nullptr) return "state_indices has changed during the call";
   if (index < call.sequences && (index > 0 || call.offsets[0] == 0)) ++index;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <vector>
 
 #include "cuda/delta_rule/layout.hpp"
 #include "host/delta_rule/layout.hpp"
@@ -87,7 +88,8 @@ struct Tasks {
   }
 };
 
-void launch_on_cpu(Backend& backend, const Problem& problem, const Plan& plan, const Call& call) {
+void launch_on_cpu(Backend& backend, const Problem& problem, const Plan& plan, Call call) {
+  call.indices = without_repeats(call);
   const int lanes = host::vector_bytes_of(plan.main_variant().target) / 4;
   // Padding that has no tokens gets no tasks, which would leave a worker with less to do.
   const bool padded = problem.packed && (call.sequences == 0 || call.offsets[call.sequences] != call.tokens);
@@ -168,6 +170,21 @@ void launch_on_gpu(Backend& backend, const Problem& problem, const Plan& plan, s
 }
 
 }  // namespace
+
+Integers without_repeats(const Call& call) {
+  if (!call.updates_pool || call.sequences < 2) return call.indices;
+  thread_local std::vector<i64> memory;
+  memory.resize(std::size_t{2} * call.sequences);
+  const std::span<i64> rows = std::span(memory).first(call.sequences);
+  const std::span<i64> sorted = std::span(memory).last(call.sequences);
+  for (int i = 0; i < call.sequences; ++i) sorted[i] = rows[i] = call.indices[i];
+  std::ranges::sort(sorted);
+  if (std::adjacent_find(std::ranges::lower_bound(sorted, 0), sorted.end()) == sorted.end()) return call.indices;
+  for (i64& row : rows) {
+    if (row >= 0 && std::ranges::equal_range(sorted, row).size() > 1) row = call.pool_rows;
+  }
+  return {reinterpret_cast<const u8*>(rows.data()), sizeof(i64), true};
+}
 
 void launch(Backend& backend, const Problem& problem, const Plan& plan, std::span<const std::int64_t> lengths,
             Call& call, Stream stream) {

@@ -10,6 +10,7 @@
 
 #include "common/delta_rule/modes.hpp"
 #include "cuda/delta_rule/products.cuh"
+#include "cuda/delta_rule/sequence.cuh"
 #include "cuda/stage_ring.cuh"
 
 namespace rudajit::cuda {
@@ -74,7 +75,7 @@ struct DeltaChunks {
     ring.init(2 * delta_copying_threads, Warps);
     ptx::sync_block();
     ptx::wait_for_earlier_launches();
-    const Work work{call.sequence(index), index, static_cast<int>(blockIdx.x / slices % call.value_heads()),
+    const Work work{checked_sequence(call, index), index, static_cast<int>(blockIdx.x / slices % call.value_heads()),
                     static_cast<int>(blockIdx.x % slices) * columns};
     if (!call.is_chunked(work.sequence) || lacks_records(call, work)) return;
     if (warp >= Warps) {

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "cuda/delta_rule/layout.hpp"
-#include "cuda/ptx.cuh"
+#include "cuda/delta_rule/sequence.cuh"
 
 namespace rudajit::cuda {
 
@@ -48,7 +48,8 @@ struct DeltaSteps {
     auto& shared = *reinterpret_cast<Shared*>(ptx::shared_memory());
     ptx::admit_next_launch();
     ptx::wait_for_earlier_launches();
-    const delta_rule::Sequence sequence = call.sequence(static_cast<int>(blockIdx.x / slices / call.value_heads()));
+    const delta_rule::Sequence sequence =
+        checked_sequence(call, static_cast<int>(blockIdx.x / slices / call.value_heads()));
     if (call.is_chunked(sequence)) return;
     if (sequence.kind != delta_rule::Sequence::Kind::good) {
       if (first_column + lane < V) call.fill<Type>(sequence, head, K, first_column + lane, thread / warp_size, warps);
