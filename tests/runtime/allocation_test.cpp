@@ -84,6 +84,37 @@ TEST_CASE("a warm matmul on the CPU allocates nothing" * doctest::test_suite("ho
   }
 }
 
+TEST_CASE("a warm gather, add or matmul_selected allocates nothing" * doctest::test_suite("host compiler")) {
+#ifndef RUDAJIT_COUNTS_ALLOCATIONS
+  return report_skipped("allocations cannot be counted under a sanitizer");
+#endif
+  const ScopedThreads threads(3);
+  constexpr std::int64_t experts = 4;
+  constexpr std::int64_t n = 512;
+  const Format format = Format::named("q5_0");
+  const Weight stack(support::random_blocks(format, experts * n * n, 1), format, std::array{experts, n, n}, false,
+                     Device::open("cpu"));
+  const Weight table = stack[0];
+  const Weight row = table[0];
+  for (const std::int64_t tokens : {1, 90}) {
+    const std::vector<float> values = support::gaussian(tokens * n, 2);
+    std::vector<float> results(tokens * 2 * n);
+    std::vector<std::int32_t> picks(tokens * 2);
+    for (int i = 0; std::int32_t& pick : picks) pick = i++ % 3;
+    const TensorView indices(picks.data(), DType::int32, {tokens, 2});
+    const TensorView out(results.data(), DType::float32, {tokens, 2, n});
+    const auto call = [&] {
+      matmul_selected({values.data(), DType::float32, {tokens, 1, n}}, stack, indices, out);
+      gather(table, indices, out);
+      add(out, row, out);
+      multiply(out, row, out);
+    };
+    const std::function<void()> body = call;
+    body();
+    CHECK_MESSAGE(allocations_in(body) == 0, tokens, " tokens");
+  }
+}
+
 TEST_CASE("a warm delta rule on the CPU allocates nothing" * doctest::test_suite("host compiler")) {
 #ifndef RUDAJIT_COUNTS_ALLOCATIONS
   return report_skipped("allocations cannot be counted under a sanitizer");
@@ -98,9 +129,13 @@ TEST_CASE("a warm delta rule on the CPU allocates nothing" * doctest::test_suite
   const TensorView gate(in.data(), DType::float32, {1, 40, 1});
   const TensorView state(states.data(), DType::float32, {2, 20, 1, 32, 32});
   const TensorView cu_seqlens(offsets.data(), DType::int32, {3});
+  const TensorView pool(states.data(), DType::float32, {40, 1, 32, 32});
+  const TensorView state_indices(offsets.data(), DType::int32, {2});
   const auto call = [&] {
     gated_delta_rule(cpu, x, x, x, gate, gate, {out.data(), DType::float32, {1, 40, 1, 32}}, &state,
                      {.cu_seqlens = &cu_seqlens, .states_after = lengths});
+    gated_delta_rule(cpu, x, x, x, gate, gate, {out.data(), DType::float32, {1, 40, 1, 32}}, nullptr,
+                     {.initial_state = &pool, .state_indices = &state_indices, .cu_seqlens = &cu_seqlens});
   };
   call();
   const std::function<void()> body = call;
