@@ -1,6 +1,7 @@
 // The target's widest vectors, and what Clang's vector extensions do not give by themselves.
 #pragma once
 
+#include "common/choose.hpp"
 #include "common/numbers.hpp"
 
 #define RJ_INLINE __attribute__((always_inline))
@@ -41,17 +42,6 @@ using Shorts = Vector<i16>;
 using Bytes = Vector<u8>;
 using SignedBytes = Vector<i8>;
 using Chars = Vector<char>;  ///< what x86 builtins take
-
-template <bool First, class A, class B>
-struct Choice {
-  using Type = A;
-};
-template <class A, class B>
-struct Choice<false, A, B> {
-  using Type = B;
-};
-template <bool First, class A, class B>
-using Choose = typename Choice<First, A, B>::Type;
 
 template <class To, class From>
 RJ_FN To as(From from) {
