@@ -20,10 +20,11 @@ constexpr std::string_view common_options =
 
 constexpr std::string_view host_options = "-O2 -vectorize-loops -vectorize-slp ";
 
-// As on a GPU, a float saturates into an integer, and dividing by zero does not end the process.
+// As on a GPU, a float saturates into an integer, and dividing by zero does not end the process. Nor does
+// a thread's array that its stack of 256 KiB cannot hold.
 constexpr std::string_view simulator_options =
     "-O1 -fno-unroll-loops -femulated-tls -debug-info-kind=line-tables-only -fno-strict-float-cast-overflow "
-    "-fsanitize=integer-divide-by-zero -Wno-pass-failed ";
+    "-fsanitize=integer-divide-by-zero -Wno-pass-failed -fwarn-stack-size=131072 -Werror=frame-larger-than ";
 
 std::string level_options(CpuLevel level) {
   switch (level) {
@@ -49,6 +50,13 @@ std::string level_options(CpuLevel level) {
   throw ArgumentError("target: unknown CPU level");
 }
 
+bool has_users_code(const Variant& variant) {
+  for (std::size_t i = 0; const Parameter& parameter : variant.kernel->parameters) {
+    if (parameter.expression_of(variant.values[i++]) >= 0) return true;
+  }
+  return variant.kernel->user != nullptr;
+}
+
 class Clang final : public Compiler {
  public:
   [[nodiscard]] std::string version() const override {
@@ -60,7 +68,8 @@ class Clang final : public Compiler {
     ClangJob job{.options = clang_options(variant.target),
                  .source = &source,
                  .assembly = output == Output::text,
-                 .check_accesses = variant.target.simulated};
+                 .check_accesses = variant.target.simulated,
+                 .guard_divisions = has_users_code(variant)};
     library_.function<decltype(rudajit_clang_compile)>("rudajit_clang_compile")(job);
     if (!job.succeeded) throw_compile_error(variant, job.log);
     return {.code = std::move(job.code), .compiler = version(), .warnings = std::move(job.log)};

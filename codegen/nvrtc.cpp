@@ -52,7 +52,7 @@ class Nvrtc final : public Compiler {
     if (std::pair(major_, minor_) >= std::pair(12, 9)) options.emplace_back("--no-cache");
 
     const Program program = create_program(source);
-    const std::string entry = variant.kernel->user != nullptr ? variant.kernel->user->source->entry : "";
+    const std::string entry = variant.kernel->user != nullptr ? variant.kernel->user->source->entry_address() : "";
     if (!entry.empty()) check(RUDAJIT_NVRTC(nvrtcAddNameExpression)(program.get(), entry.c_str()));
     const nvrtcResult result =
         RUDAJIT_NVRTC(nvrtcCompileProgram)(program.get(), static_cast<int>(options.size()), c_strings(options).data());

@@ -94,9 +94,10 @@ std::string user_main_file(const Variant& variant) {
   std::string text =
       "// " + variant.describe() + "\n#define RJ_ANY_BLOCK_SHAPE 1\n" + preamble(variant.target) + includes +
       "\nnamespace comptime {\n" + definitions + "}\n\n" + include(user.source->files[0].path) +
-      "\n#line 1 \"entry\"\nusing rudajit_entry = rudajit::user::Entry<decltype(&" + user.source->entry +
-      ")>;\nextern \"C\" {\n__device__ rudajit::Signature rudajit_signature = rudajit_entry::signature();\n}\n";
-  if (variant.target.simulated) text += "RJ_SIM_EXPORT_USER(rudajit_entry, " + user.source->entry + ")\n";
+      "\n#line 1 \"entry\"\nusing rudajit_pointer = decltype(rudajit::user::kernel_among(&" + user.source->entry +
+      "));\nusing rudajit_entry = rudajit::user::Entry<rudajit_pointer>;\n"
+      "extern \"C\" {\n__device__ rudajit::Signature rudajit_signature = rudajit_entry::signature();\n}\n";
+  if (variant.target.simulated) text += "RJ_SIM_EXPORT_USER(rudajit_entry, " + user.source->entry_address() + ")\n";
   return text;
 }
 
@@ -123,6 +124,8 @@ void collect_includes(std::string_view text, const Variant& variant, std::span<c
 }
 
 }  // namespace
+
+std::string UserSource::entry_address() const { return "static_cast<rudajit_pointer>(&" + entry + ')'; }
 
 Source generate_source(const Variant& variant, std::span<const TemplateFile> templates) {
   const UserKernel* user = variant.kernel->user;

@@ -30,6 +30,8 @@ struct UserSource {
 
   /// FILE.cu:ENTRY, with no folder and no odd character.
   [[nodiscard]] std::string name() const;
+  /// The entry's address, as an expression in the generated source.
+  [[nodiscard]] std::string entry_address() const;
   auto operator<=>(const UserSource&) const = default;
 };
 

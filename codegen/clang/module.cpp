@@ -15,6 +15,7 @@
 #include <tuple>
 
 #include "codegen/clang/access_checks.hpp"
+#include "codegen/clang/total_division.hpp"
 #include "codegen/clang/trusted_casts.hpp"
 
 namespace rudajit {
@@ -77,6 +78,11 @@ void add_access_checks(llvm::PassBuilder& passes) {
                                             llvm::ThinOrFullLTOPhase) { last.addPass(AccessChecks()); });
 }
 
+void add_total_division(llvm::PassBuilder& passes) {
+  passes.registerPipelineStartEPCallback(
+      [](llvm::ModulePassManager& first, llvm::OptimizationLevel) { first.addPass(TotalDivision()); });
+}
+
 template <class Emit>
 class Action final : public Emit {
  public:
@@ -90,6 +96,7 @@ class Action final : public Emit {
       consumers.push_back(std::make_unique<TrustedCasts>());
       compiler.getCodeGenOpts().PassBuilderCallbacks.emplace_back(add_access_checks);
     }
+    if (job_.guard_divisions) compiler.getCodeGenOpts().PassBuilderCallbacks.emplace_back(add_total_division);
     consumers.push_back(Emit::CreateASTConsumer(compiler, file));
     return std::make_unique<clang::MultiplexConsumer>(std::move(consumers));
   }

@@ -13,6 +13,7 @@ struct ClangJob {
   const Source* source = nullptr;
   bool assembly = false;
   bool check_accesses = false;  ///< for the simulator
+  bool guard_divisions = false;
 
   bool succeeded = false;
   std::string code{};

@@ -6,22 +6,39 @@
 
 #include <clang/AST/ASTConsumer.h>
 #include <clang/AST/ASTContext.h>
+#include <clang/AST/DeclCXX.h>
+#include <clang/AST/DeclGroup.h>
 #include <clang/AST/DynamicRecursiveASTVisitor.h>
 #include <clang/AST/Expr.h>
 
 namespace rudajit {
 
-/// Code for inline functions is generated at the end of the file, and all of a kernel's are inline.
 class TrustedCasts final : public clang::ASTConsumer, clang::DynamicRecursiveASTVisitor {
  public:
+  void Initialize(clang::ASTContext& context) override { context_ = &context; }
+
+  /// Code for a function that is not inline, as a user's kernel, is generated as soon as it is read.
+  bool HandleTopLevelDecl(clang::DeclGroupRef group) override {
+    for (clang::Decl* declaration : group) visit_if_not_inline(declaration);
+    return true;
+  }
+
+  /// For all others it is generated after this.
   void HandleTranslationUnit(clang::ASTContext& context) override {
-    context_ = &context;
     ShouldVisitTemplateInstantiations = true;
     ShouldVisitImplicitCode = true;
     TraverseAST(context);
   }
 
  private:
+  void visit_if_not_inline(clang::Decl* declaration) {
+    if (const auto* function = llvm::dyn_cast<clang::FunctionDecl>(declaration)) {
+      if (!function->isInlined() && !function->isTemplated()) TraverseStmt(function->getBody());
+    } else if (llvm::isa<clang::NamespaceDecl, clang::LinkageSpecDecl>(declaration)) {
+      for (clang::Decl* inner : llvm::cast<clang::DeclContext>(declaration)->decls()) visit_if_not_inline(inner);
+    }
+  }
+
   bool VisitExplicitCastExpr(clang::ExplicitCastExpr* cast) override {
     clang::Expr* operand = cast->getSubExpr();
     if (cast->isInstantiationDependent()) return true;

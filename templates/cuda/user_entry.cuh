@@ -45,6 +45,10 @@ struct Parameter<const T*> {
   static constexpr ParameterType type{value.kind, value.alignment, value.bytes, true, false};
 };
 
+/// A kernel may share its name with CUDA's own functions, such as norm or tanh. Those return something.
+template <class... Parameters>
+auto kernel_among(void (*overloads)(Parameters...)) -> decltype(overloads);
+
 template <class Function>
 struct Entry;
 
@@ -70,8 +74,5 @@ struct Entry<void (*)(Parameters...)> {
   }
 #endif
 };
-
-template <class... Parameters>
-struct Entry<void (*)(Parameters...) noexcept> : Entry<void (*)(Parameters...)> {};
 
 }  // namespace rudajit::user

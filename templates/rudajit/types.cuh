@@ -11,6 +11,10 @@ struct Half {
   Half() = default;
   RJ_FN Half(float value) : bits(Type::narrow(value)) {}
   RJ_FN operator float() const { return Type::widen(bits); }
+  RJ_FN Half& operator+=(float other) { return *this = *this + other; }
+  RJ_FN Half& operator-=(float other) { return *this = *this - other; }
+  RJ_FN Half& operator*=(float other) { return *this = *this * other; }
+  RJ_FN Half& operator/=(float other) { return *this = *this / other; }
 
   u16 bits;
 };

@@ -1,6 +1,7 @@
 """Users' own kernels."""
 
 import json
+import math
 import os
 import re
 import shlex
@@ -165,6 +166,52 @@ def test_blocks_of_three_sizes_warps_and_large_shared_memory(device):
     assert np.array_equal(device.numpy(out), [expected] * 3)
 
 
+def test_the_math_library(device):
+    """The kernel itself is named as one of its functions."""
+    x, y = 0.625, 1.75
+    of_one = "acos asin asinh atan atanh cos cosh erf erfc expm1 lgamma log10 log1p sin sinh tan".split()
+    cases = {f"{name}@(x)": getattr(math, name)(x) for name in of_one} | {"cbrt@(x)": x ** (1 / 3)}
+    cases |= {f"{name}@(x, y)": getattr(math, name)(x, y) for name in ("atan2", "fmod", "hypot", "pow", "remainder")}
+    cases |= {"acosh@(y)": math.acosh(y), "tgamma@(x)": math.gamma(x), "exp10@(x)": 10**x, "rsqrt@(x)": x**-0.5}
+    cases |= {"ldexp@(x, 3)": 5, "fmax@(x, y)": y, "copysign@(x, -y)": -x, "abs(-y)": y, "pow(x, 2)": x * x}
+    cases |= {"__sinf(x)": math.sin(x), "__powf(x, y)": x**y, "__saturatef(y)": 1, "__float2int_rd(-x)": -1}
+    cases |= {"abs(-(1LL << 40))": 2**40, "__ffsll(1LL << 40)": 41, "__mulhi(-1, 2)": -1, "halves(y)": y * y - 1}
+    cases |= {"[=] { auto s = x, c = x; sincos@(x, &s, &c); return s / c; }()": math.tan(x)}
+
+    def stores(suffix):
+        return "".join(f"*out++ = {call.replace('@', suffix)};\n" for call in cases)
+
+    source = f"""
+        __device__ __noinline__ float halves(rudajit::float16 h) {{ h *= h; h -= 1; return h; }}
+        __device__ void doubles(double* out, double x, double y) {{ {stores("")} }}
+        __global__ void tanh(double* out, float x, float y) {{ {stores("f")} doubles(out, x, y); }}"""
+    out = device.array(np.zeros((2, len(cases))))
+    rj.Kernel(source).launch(1, 1, out, x, y)
+    np.testing.assert_allclose(device.numpy(out), [list(cases.values())] * 2, rtol=1e-5)
+
+
+def test_the_simulator_survives_what_would_stop_a_cpu():
+    source = """
+        namespace mine {
+        extern "C" __global__ void faults(int* out, int a, int b) {
+          __shared__ int tile[8];
+          for (int i = 0; i < 8; ++i) tile[i] = a / b;
+          volatile int own[comptime::size] = {};
+          *out = ((int4*)&tile[*out])->x + own[b > 0];
+        }
+        }"""
+    kernel, out = rj.Kernel(source, "mine::faults").specialize(size=2), np.zeros(1, np.int32)
+    with rj.simulate():
+        kernel.launch(1, 1, out, -(2**31), -1)
+        assert out[0] == -(2**31)
+        with pytest.raises(rj.Error, match="divides an integer by zero"):
+            kernel.launch(1, 1, out, 1, 0)
+        with pytest.raises(rj.Error, match="align"):
+            kernel.launch(1, 1, np.ones(1, np.int32), 1, 1)
+        with pytest.raises(rj.CompileError, match="stack frame size"):
+            kernel.specialize(size=100_000).launch(1, 1, out, 1, 1)
+
+
 def write_kernel(folder, value, encode=str.encode):
     (folder / "parts").mkdir(parents=True, exist_ok=True)
     files = {
@@ -218,6 +265,9 @@ def test_text_stays_text():
     ]:
         with pytest.raises(ValueError, match=text):
             kernel.specialize(**values)
+    for value in (None, 1j, [(1, 2)], np.zeros((2, 2)), np.array(1), {}):
+        with pytest.raises(TypeError, match="comptime value n holds an object of type"):
+            kernel.specialize(n=value)
     with pytest.raises(ValueError, match="it must name a function"):
         rj.Kernel("", "f); }")
     with pytest.raises(ValueError, match="has 2 __global__ functions: f, g; name the entry"):

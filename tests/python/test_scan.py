@@ -153,6 +153,15 @@ def test_a_mistake_in_an_expression_is_pointed_at(device):
         rj.scan(x, "a + b) * (1")
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.uint64])
+def test_no_integer_division_ends_the_process(dtype):
+    least = np.iinfo(dtype).min
+    pairs = np.array([[7, 0], [0, 0], [least, -1], [7, -1], [7, 2]]).astype(dtype)
+    with np.errstate(all="ignore"):
+        expected = np.floor_divide(*pairs.T) ^ np.remainder(*pairs.T)
+    assert np.array_equal(rj.scan(pairs, "a / b ^ a % b")[:, 1], expected)
+
+
 def test_bad_arguments_are_named():
     x = np.zeros(4, np.uint8)
     for arguments, message in [

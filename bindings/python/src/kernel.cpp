@@ -10,27 +10,37 @@
 namespace rudajit::python {
 namespace {
 
-Comptime comptime_of(nb::handle value) {
+Comptime item_of(const std::string& name, nb::handle value) {
   if (nb::isinstance<nb::bool_>(value)) return nb::cast<bool>(value);
   if (nb::isinstance<nb::int_>(value)) return nb::cast<std::string>(nb::str(nb::int_(value.attr("real"))));
   if (nb::isinstance<nb::float_>(value)) return nb::cast<double>(value);
   if (nb::isinstance<nb::str>(value)) return nb::cast<std::string>(value);
   if (is_numpy_scalar(value)) {
-    if (dtype_of(value.attr("dtype")) != DType::float32) return comptime_of(value.attr("item")());
+    if (dtype_of(value.attr("dtype")) != DType::float32) return item_of(name, value.attr("item")());
     return std::bit_cast<float>(nb::cast<std::uint32_t>(value.attr("view")("uint32").attr("item")()));
   }
-  if (!nb::isinstance<nb::list>(value) && !nb::isinstance<nb::tuple>(value) && !is_numpy(value)) return dtype_of(value);
-  std::vector<Comptime> items;
-  for (const nb::handle item : value) {
-    if (nb::isinstance<nb::list>(item)) throw TypeError("a comptime list holds no lists");
-    items.push_back(comptime_of(item));
+  if (value.is_type() || is_instance(value, "numpy", "dtype") || is_instance(value, "torch", "dtype")) {
+    return dtype_of(value);
   }
+  throw TypeError("comptime value " + name + " holds an object of type " + nb::type_name(value.type()).c_str() +
+                  "; it must be a real number, a bool, a type, a format, or a flat list of one kind of these");
+}
+
+Comptime comptime_of(const std::string& name, nb::handle value) {
+  const bool is_list = is_numpy(value) ? nb::cast<int>(value.attr("ndim")) > 0
+                                       : nb::isinstance<nb::list>(value) || nb::isinstance<nb::tuple>(value);
+  if (!is_list) return item_of(name, value);
+  std::vector<Comptime> items;
+  for (const nb::handle item : value) items.push_back(item_of(name, item));
   return items;
 }
 
 Kernel specialize(const Kernel& kernel, const nb::kwargs& values) {
   std::map<std::string, Comptime> given;
-  for (const auto& [name, value] : values) given.emplace(nb::cast<std::string>(name), comptime_of(value));
+  for (const auto& [key, value] : values) {
+    const auto name = nb::cast<std::string>(key);
+    given.emplace(name, comptime_of(name, value));
+  }
   return released([&] { return kernel.specialize(given); });
 }
 
@@ -116,13 +126,11 @@ const Definitions definitions([](nb::module_& module) {
       .def_static("from_file", read_kernel, "path"_a, "entry"_a = nb::none())
       .def("specialize", specialize, "values"_a,
            "This kernel with values that its source sees as comptime::NAME: ints, bools, floats (a double, or a float "
-           "from "
-           "numpy.float32), types, formats by name, and lists of one kind of these.")
+           "from numpy.float32), types, formats by name, and lists of one kind of these.")
       .def("launch", launch, "grid"_a, "block"_a, "arguments"_a, "shared_bytes"_a = 0, "stream"_a = nb::none(),
            "device"_a = nb::none(),
            "A contiguous array arrives as a pointer, None as a null one, and a number in the declared type. The device "
-           "and "
-           "the stream are by default the first array's.")
+           "and the stream are by default the first array's.")
       .def("__repr__", [](const Kernel& kernel) { return "<Kernel " + kernel.describe() + '>'; });
 });
 
