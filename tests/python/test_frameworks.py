@@ -4,6 +4,7 @@ import gc
 import sys
 import weakref
 
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
@@ -80,6 +81,23 @@ def test_any_producer(case, kind):
     result = rj.matmul(kind(x[::-1]), w)
     assert type(result) is kind
     assert relative_error(result.array[::-1], expected) < 1e-5
+
+
+def test_runs_of_a_producer_that_cannot_be_sliced():
+    keys = np.arange(5000) // 2000
+    found = [part.array.tolist() for part in rj.run_length_encode(Foreign(keys))]
+    assert found == [[0, 1, 2], [0, 2000, 4000], [2000, 2000, 1000]]
+
+
+def test_half_of_the_protocol_is_refused():
+    with pytest.raises(TypeError, match="x is of type .*Tracer; it must be an array"):
+        rj.flip(type("Tracer", (), {"__dlpack__": None})(), 0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])
+def test_the_other_byte_order(dtype):
+    swapped = np.arange(3).astype(np.dtype(dtype).newbyteorder())
+    assert rj.flip(swapped, 0).tolist() == [2, 1, 0]
 
 
 def test_only_what_says_that_it_is_writable_is_written(case):

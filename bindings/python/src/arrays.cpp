@@ -138,7 +138,16 @@ Three call_run_length_encode(nb::handle x, std::optional<std::string_view> equal
     if (!on_host) call.device().download(std::as_writable_bytes(std::span(&count, 1)), runs.count.data, call.stream());
   });
   const nb::slice front(static_cast<Py_ssize_t>(count));
-  const auto trimmed = [&](int place) { return nb::object(call.result(*views[place])[front]); };
+  const auto trimmed = [&](int place) -> nb::object {
+    const nb::object all = call.result(*views[place]);
+    if (nb::hasattr(all, "__getitem__")) return all[front];
+    // DLPack has no slices, so an array that has only that protocol gets a copy.
+    TensorView found = *views[place];
+    found.shape[0] = count;
+    const TensorView& made = call.output("out", nb::none(), found.dtype, shape_of(found));
+    call.run([&] { flip(call.device(), found, {}, made, {.stream = call.stream()}); });
+    return call.result(made);
+  };
   return nb::make_tuple(trimmed(0), trimmed(1), trimmed(2));
 }
 

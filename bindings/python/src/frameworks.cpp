@@ -102,6 +102,11 @@ class DlpackFramework : public Framework {
 
 class CupyFramework final : public DlpackFramework {
  public:
+  /// All of CuPy's arrays are writable, although the export of its older versions cannot say so.
+  Array take(const char* name, nb::handle array, Access /*access*/, Ordering& ordering) const override {
+    return DlpackFramework::take(name, array, Access::read, ordering);
+  }
+
   Array make(DType dtype, std::span<const std::int64_t> shape, Device device, Ordering& ordering) const override {
     const nb::object context = cupy_.attr("cuda").attr("Device")(device.cuda_ordinal());
     context.attr("__enter__")();
@@ -225,7 +230,7 @@ const Framework* find_framework(const char* name, nb::handle array) {
     return new ExchangeFramework(*api);
   }
   if (is_instance(array, "cupy", "ndarray")) return new CupyFramework;
-  if (nb::hasattr(array, "__dlpack__")) return &dlpack_framework();
+  if (nb::hasattr(array, "__dlpack__") && nb::hasattr(array, "__dlpack_device__")) return &dlpack_framework();
   throw TypeError(std::string(name) + " is of type " + nb::type_name(array.type()).c_str() +
                   "; it must be an array of NumPy, PyTorch, CuPy, JAX or another DLPack producer");
 }

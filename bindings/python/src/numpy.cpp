@@ -66,7 +66,7 @@ class NumpyFramework final : public Framework {
     if (access == Access::write && !is_writable(array, interface)) refuse_read_only(name);
 
     std::array<std::int64_t, 64> strides;  // NumPy's limit
-    bool plain = interface.kind == 'V' || (interface.flags & NumpyInterface::native_order) != 0;
+    bool plain = is_native(array, interface);
     const int shift = std::countr_zero(static_cast<unsigned>(interface.element_bytes));
     for (int axis = 0; axis < interface.rank && interface.byte_strides != nullptr; ++axis) {
       strides.at(axis) = interface.byte_strides[axis] >> shift;
@@ -101,7 +101,13 @@ class NumpyFramework final : public Framework {
   }
 
  private:
-  /// NumPy clears the flags of a type that it does not know, and a scalar lends a copy of itself.
+  /// NumPy clears the flags of a type that it does not know.
+  static bool is_native(nb::handle array, const NumpyInterface& interface) {
+    if ((interface.flags & NumpyInterface::native_order) != 0) return true;
+    return array.attr("dtype").attr("isnative").is(Py_True);
+  }
+
+  /// And a scalar lends a copy of itself.
   static bool is_writable(nb::handle array, const NumpyInterface& interface) {
     if (interface.rank > 0 && (interface.flags & NumpyInterface::writable) != 0) return true;
     return nb::cast<bool>(array.attr("flags").attr("writeable"));
