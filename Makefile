@@ -45,9 +45,10 @@ ggml-backend: configure
 	@scripts/peers.sh source
 	@cmake --build $(BUILD) --target ggml-rudajit rudajit-cli
 
+# With the compiler of the other builds, ccache has every object already.
 wheel:
 	@scripts/setup.sh python
-	@CMAKE_ARGS="-DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DRUDAJIT_CUDA_ROOT=$(CURDIR)/.cache/cuda $(CMAKE_FLAGS)" \
+	@CXX="$${CXX:-c++}" CMAKE_ARGS="-DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DRUDAJIT_CUDA_ROOT=$(CURDIR)/.cache/cuda $(CMAKE_FLAGS)" \
 	  .venv/bin/pip wheel . --no-deps --no-build-isolation --wheel-dir "$(WHEELS)" -C build-dir="$(BUILD)-wheel"
 
 test: test-cpp test-python

@@ -2,9 +2,8 @@
 set(RUDAJIT_CUDA_ROOT "" CACHE PATH "A CUDA toolkit, or a folder that holds NVIDIA's wheels, for when none is installed")
 
 # A wheel's build has NVIDIA's wheels in CMAKE_PREFIX_PATH.
-set(wheel_roots ${RUDAJIT_CUDA_ROOT} ${CMAKE_PREFIX_PATH})
-list(TRANSFORM wheel_roots APPEND /nvidia)
-set(cuda_roots ${RUDAJIT_CUDA_ROOT} ${wheel_roots} $ENV{CUDA_HOME} /usr/local/cuda /opt/cuda)
+list(TRANSFORM CMAKE_PREFIX_PATH APPEND /nvidia OUTPUT_VARIABLE wheel_roots)
+set(cuda_roots ${RUDAJIT_CUDA_ROOT} ${RUDAJIT_CUDA_ROOT}/nvidia $ENV{CUDA_HOME} /usr/local/cuda /opt/cuda ${wheel_roots})
 find_path(RUDAJIT_CUDA_INCLUDE cudaTypedefs.h HINTS ${cuda_roots}
           PATH_SUFFIXES include cu13/include cuda_runtime/include REQUIRED)
 find_path(RUDAJIT_NVRTC_INCLUDE nvrtc.h HINTS ${cuda_roots}

@@ -52,7 +52,8 @@ class Caller {
 
   void cpp_flip() const {
     const std::array axes{0};
-    rudajit::flip(device_, {x_.get(), DType::float32, {width}}, axes, {out_.get(), DType::float32, {width}}, *stream_);
+    rudajit::flip(device_, {x_.get(), DType::float32, {width}}, axes, {out_.get(), DType::float32, {width}},
+                  {.stream = *stream_});
   }
 
   void cpp_own_kernel() const {
