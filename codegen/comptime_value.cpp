@@ -58,8 +58,11 @@ std::optional<Item> real_item(std::string_view text, std::string_view type, std:
   const auto bits = std::bit_cast<Bits>(*value);
   std::string shown = std::isnan(*value) ? fmt::format("nan({:x})", bits) : fmt::format("{}", *value);
   if (shown.find_first_of(".en") == std::string::npos) shown += ".0";
-  return Item{shown.append(suffix), type,
-              fmt::format("__builtin_bit_cast({}, {:#x}{})", type, bits, suffix.empty() ? "ULL" : "U")};
+  // NVRTC 12.0 has no bit cast, so only a value that has no literal takes one.
+  const std::string code =
+      std::isfinite(*value) ? fmt::format("{:a}{}", *value, suffix)
+                            : fmt::format("__builtin_bit_cast({}, {:#x}{})", type, bits, suffix.empty() ? "ULL" : "U");
+  return Item{shown.append(suffix), type, code};
 }
 
 std::optional<Item> named_item(std::string_view text) {

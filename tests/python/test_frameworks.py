@@ -90,7 +90,7 @@ def test_runs_of_a_producer_that_cannot_be_sliced():
 
 
 def test_half_of_the_protocol_is_refused():
-    with pytest.raises(TypeError, match="x is of type .*Tracer; it must be an array"):
+    with pytest.raises(TypeError, match=r"x is of type .*Tracer; it must be an array"):
         rj.flip(type("Tracer", (), {"__dlpack__": None})(), 0)
 
 

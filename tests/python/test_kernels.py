@@ -169,7 +169,8 @@ def test_blocks_of_three_sizes_warps_and_large_shared_memory(device):
 def test_the_math_library(device):
     """The kernel itself is named as one of its functions."""
     x, y = 0.625, 1.75
-    of_one = "acos asin asinh atan atanh cos cosh erf erfc expm1 lgamma log10 log1p sin sinh tan".split()
+    of_one = ["acos", "asin", "asinh", "atan", "atanh", "cos", "cosh", "sin", "sinh", "tan"]
+    of_one += ["erf", "erfc", "expm1", "lgamma", "log10", "log1p"]
     cases = {f"{name}@(x)": getattr(math, name)(x) for name in of_one} | {"cbrt@(x)": x ** (1 / 3)}
     cases |= {f"{name}@(x, y)": getattr(math, name)(x, y) for name in ("atan2", "fmod", "hypot", "pow", "remainder")}
     cases |= {"acosh@(y)": math.acosh(y), "tgamma@(x)": math.gamma(x), "exp10@(x)": 10**x, "rsqrt@(x)": x**-0.5}
