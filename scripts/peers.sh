@@ -51,8 +51,12 @@ get_tools() {
   # All arithmetic is in ggml, which is optimized. The rest builds several times sooner without.
   CC=clang-22 CXX=clang++-22 cmake -S llama.cpp -B tools -G Ninja -DCMAKE_BUILD_TYPE=Release \
     -DCMAKE_CXX_FLAGS_RELEASE="-O0 -DNDEBUG -w" -DLLAMA_USE_SYSTEM_GGML=ON -DCMAKE_PREFIX_PATH="$peers/tools/ggml" \
-    -DLLAMA_BUILD_{EXAMPLES,APP,SERVER}=OFF -DLLAMA_OPENSSL=OFF
-  cmake --build tools --target llama-bench llama-perplexity test-backend-ops
+    -DLLAMA_BUILD_{TESTS,EXAMPLES,APP,SERVER}=OFF -DLLAMA_OPENSSL=OFF
+  cmake --build tools --target llama-bench llama-perplexity
+  # This one makes and compares its numbers itself.
+  clang++-22 -O2 -w -Itools/ggml/include llama.cpp/tests/test-backend-ops.cpp \
+    -Ltools/ggml/lib -lggml -lggml-base -Wl,--disable-new-dtags,-rpath,"$peers/tools/ggml/lib" \
+    -o tools/bin/test-backend-ops
   touch tools/finished
 }
 

@@ -50,6 +50,9 @@ def perplexity(model: Path, chunks: int, *arguments: object, environment: dict[s
         text.write("\n".join(topics.values())[: 4000 * (chunks + 1)])
         text.flush()
         options = ["--model", model, "--file", text.name, "--chunks", chunks, "--ctx-size", 512, *arguments]
+        if "GGML_BACKEND_PATH" in environment:
+            # It matches no tensor. But it makes this program load backends, and fail if ours is not among them.
+            options += ["--override-tensor", "^$=RUDAJIT"]
         run = run_tool("llama-perplexity", *options, environment=environment)
     (estimate,) = re.findall(r"Final estimate: PPL = ([\d.]+)", run.output + run.log)
     return float(estimate)
