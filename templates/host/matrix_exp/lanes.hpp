@@ -14,7 +14,7 @@ struct Lanes {
     const Batch& batch = arguments.batch;
     const i64 end = lesser(batch.count, (task + 1) * arguments.task_matrices);
     Machine machine;
-    host::Choose<Machine::unrolled, typename Engine::Slots, char> own;
+    Choose<Machine::unrolled, typename Engine::Slots, char> own;
     auto& slots = *static_cast<typename Engine::Slots*>(Machine::unrolled ? &own : scratch);
     auto* values = reinterpret_cast<Real*>(slots[0]);
     for (i64 first = task * arguments.task_matrices; first < end; first += lanes) {
