@@ -24,9 +24,8 @@ constexpr std::chrono::seconds patience{2};
 std::string table_of(const Variant& variant) {
   std::vector<std::string> settings;
   for (const auto& [name, text] : variant.settings()) {
-    const bool plain = text == "true" || text == "false" ||
-                       (text.size() < 10 && text.find_first_not_of("0123456789") == std::string::npos &&
-                        !(text.starts_with('0') && text.size() > 1));
+    const bool number = text.size() < 10 && text.find_first_not_of("0123456789") == std::string::npos;
+    const bool plain = text == "true" || text == "false" || text == "0" || (number && !text.starts_with('0'));
     settings.push_back(fmt::format("{} = {}", name, plain ? text : manifest::quoted(text)));
   }
   const UserSource* source = variant.kernel->user != nullptr ? variant.kernel->user->source : nullptr;

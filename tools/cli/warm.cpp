@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 #include <csignal>
+#include <functional>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -151,9 +152,10 @@ class Warm final : public Command {
     const auto is_model = [](const std::string& path) {
       return !path.ends_with(".cu") && path.find(".cu:") == std::string::npos;
     };
-    const auto sources = std::ranges::stable_partition(paths_, is_model);
-    for (const std::string& source : sources) inputs_.kernels.push_back({source, parameters_of(settings_)});
-    paths_.erase(sources.begin(), sources.end());
+    for (const std::string& path : paths_) {
+      if (!is_model(path)) inputs_.kernels.push_back({path, parameters_of(settings_)});
+    }
+    std::erase_if(paths_, std::not_fn(is_model));
     if (!kernel_.empty()) inputs_.kernels.push_back({kernel_, parameters_of(settings_)});
     if (inputs_.kernels.empty() && !settings_.empty())
       throw ArgumentError("--set needs a --kernel to set a parameter of");

@@ -110,7 +110,7 @@ Device device_of(nb::handle given) {
 }
 
 nb::str decode(std::string_view bytes) {
-  PyObject* text = PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "surrogateescape");
+  PyObject* text = PyUnicode_DecodeUTF8(std::to_address(bytes.begin()), std::ssize(bytes), "surrogateescape");
   if (text == nullptr) nb::raise_python_error();
   return nb::steal<nb::str>(text);
 }

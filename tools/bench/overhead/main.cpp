@@ -4,7 +4,7 @@
 
 #include <CLI/CLI.hpp>
 #include <chrono>
-#include <functional>
+#include <cstdio>
 #include <future>
 
 #include "rudajit/rudajit.h"
@@ -122,6 +122,6 @@ int main(int argc, char** argv) try {
   if (name != "cpu") report("a flip of one's own, C++", &Caller::cpp_own_kernel, first, second);
   return 0;
 } catch (const std::exception& error) {
-  fmt::print(stderr, "{}\n", error.what());
+  std::fprintf(stderr, "%s\n", error.what());
   return 1;
 }
