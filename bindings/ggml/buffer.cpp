@@ -21,8 +21,8 @@ struct PackedBuffer {
 
 PackedBuffer& contents_of(ggml_backend_buffer_t buffer) { return *static_cast<PackedBuffer*>(buffer->context); }
 
-const ggml_tensor& whole_of(const ggml_tensor& tensor) {
-  return tensor.view_src != nullptr ? *tensor.view_src : tensor;
+PackedTensor* packed_tensor_under(const ggml_tensor& tensor) {
+  return packed_tensor_of(tensor.view_src != nullptr ? *tensor.view_src : tensor);
 }
 
 /// ggml's transfers return no status, and it aborts where one of its own cannot be done.
@@ -36,7 +36,7 @@ void transfer_or_abort(const ggml_tensor& tensor, Transfer transfer) {
 }
 
 void set_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor, const void* data, size_t offset, size_t size) {
-  PackedTensor* packed = packed_tensor_of(whole_of(*tensor));
+  PackedTensor* packed = packed_tensor_under(*tensor);
   if (packed == nullptr) {
     std::memcpy(static_cast<std::byte*>(tensor->data) + offset, data, size);
     return;
@@ -51,7 +51,7 @@ void set_tensor(ggml_backend_buffer_t buffer, ggml_tensor* tensor, const void* d
 }
 
 void get_tensor(ggml_backend_buffer_t /*buffer*/, const ggml_tensor* tensor, void* data, size_t offset, size_t size) {
-  PackedTensor* packed = packed_tensor_of(whole_of(*tensor));
+  PackedTensor* packed = packed_tensor_under(*tensor);
   if (packed == nullptr) {
     std::memcpy(data, static_cast<const std::byte*>(tensor->data) + offset, size);
     return;

@@ -75,7 +75,7 @@ def print_row(model: Path, figure: str, own: float, ours: float) -> None:
 
 
 def compare_speeds(model: Path, options: argparse.Namespace) -> None:
-    sides = ({}, warmed_backend(options.build, model))
+    sides = [{}, warmed_backend(options.build, model)]
     arguments = ["-t", options.threads, "-p", options.prompt, "-n", 32, "-r", 1]
     rounds = [[llama_bench(model, *arguments, environment=side) for side in sides] for _ in range(options.rounds)]
     for figure in rounds[0][0]:
@@ -90,7 +90,7 @@ def main() -> None:
     parser.add_argument("--prompt", default="128,512", help="its lengths")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=3, help="of both sides in turn; 0 takes no speeds")
-    parser.add_argument("--chunks", type=int, default=40, help="for the perplexity of SmolLM2; 0 takes none")
+    parser.add_argument("--chunks", type=int, default=20, help="for the perplexity of SmolLM2; 0 takes none")
     options = parser.parse_args()
 
     print("| model | | llama.cpp | with rudajit | ratio |\n|---|---|---|---|---|")
@@ -103,7 +103,7 @@ def main() -> None:
                 write_random_model(model, mix)
                 compare_speeds(model, options)
     for model in sorted((PEERS / "models").glob("SmolLM2-*.gguf")) if options.chunks else []:
-        sides = ({}, warmed_backend(options.build, model))
+        sides = [{}, warmed_backend(options.build, model)]
         print_row(model, "perplexity", *(perplexity(model, options.chunks, environment=side) for side in sides))
 
 
