@@ -3,11 +3,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "rudajit/error.hpp"
 #include "runtime/device/backend.hpp"
 
 namespace rudajit {
+namespace {
+
+std::uint64_t magnitude(std::int64_t stride) { return stride < 0 ? -static_cast<std::uint64_t>(stride) : stride; }
+
+}  // namespace
 
 AddressRange range_of(const TensorView& view) {
   const auto start = reinterpret_cast<std::uintptr_t>(view.data);
@@ -44,8 +50,17 @@ void check_input(std::string_view name, const TensorView& view, Device device, i
 void check_output(std::string_view name, const TensorView& view, Device device, int min_rank) {
   check_input(name, view, device, min_rank);
   for (int axis = 0; axis < view.rank; ++axis) {
-    if (view.strides[axis] == 0 && view.shape[axis] > 1 && !is_empty(view)) {
-      throw ArgumentError(fmt::format("{} has stride 0 on axis {}; each result needs a place of its own", name, axis));
+    if (view.shape[axis] <= 1) continue;
+    // A step along this axis must clear all that the axes of smaller stride span.
+    const std::uint64_t step = magnitude(view.strides[axis]);
+    std::uint64_t spanned = 0;
+    for (int other = 0; other < view.rank; ++other) {
+      const std::uint64_t smaller = magnitude(view.strides[other]);
+      if (std::pair(smaller, other) < std::pair(step, axis)) spanned += smaller * (view.shape[other] - 1);
+    }
+    if (step <= spanned && !is_empty(view)) {
+      throw ArgumentError(fmt::format("{} has stride {} on axis {}; each result needs a place of its own", name,
+                                      view.strides[axis], axis));
     }
   }
 }

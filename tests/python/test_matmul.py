@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided
 from support import FULL, gguf_formats, random_weight, relative_error
 
 import rudajit as rj
@@ -102,6 +103,9 @@ def test_bad_arguments_are_named():
         (TypeError, "x's dtype is .str", lambda: rj.matmul(x.astype(str), w)),
         (TypeError, "x is of type list; it must be an array", lambda: rj.matmul(x.tolist(), w)),
         (TypeError, "w is of type ndarray; it must be a rudajit.Weight", lambda: rj.matmul(x, x)),
+        (TypeError, "x is a masked array", lambda: rj.matmul(np.ma.array(x), w)),
+        (ValueError, "out has stride 1 on axis", lambda: rj.matmul(x, w, out=as_strided(out, strides=(4, 4)))),
+        (ValueError, "out has stride 31 on axis 0", lambda: rj.matmul(x, w, out=as_strided(out, strides=(124, 4)))),
         (ValueError, "x has 0 axes", lambda: rj.matmul(np.float32(1), w)),
         (ValueError, 'precision is "quick"', lambda: rj.matmul(x, w, "quick")),
         (ValueError, "out is read-only", lambda: rj.matmul(x, w, out=read_only(out))),

@@ -126,10 +126,18 @@ def test_the_others_say_that_they_have_no_gradient():
         with pytest.raises(NotImplementedError, match=f"rudajit.torch.{name} has no gradient"):
             result.sum().backward()
     q, *others = delta_inputs()
-    with pytest.raises(ValueError, match="q requires a gradient"):
+    with pytest.raises(NotImplementedError, match="gated_delta_rule has no gradient"):
         rt.gated_delta_rule(
             q.requires_grad_(), *others, initial_state=normal(3, 2, 16, 16), state_indices=torch.tensor([0, 1])
         )
+
+
+def test_a_tangent_is_refused_and_not_dropped():
+    a = normal(3, 3)
+    with pytest.raises(NotImplementedError, match="matrix_exp has no forward-mode derivative"):
+        torch.func.jvp(rt.matrix_exp, (a,), (a,))
+    with torch.autograd.forward_ad.dual_level():
+        torch.testing.assert_close(rt.matrix_exp(a), torch.matrix_exp(a))
 
 
 def tied_pair(seed, name="q8_0"):

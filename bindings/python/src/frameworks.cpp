@@ -224,6 +224,9 @@ const ExchangeApi* exchange_api(nb::handle type) {
 
 /// Never destroyed, as the interpreter may be gone by then.
 const Framework* find_framework(const char* name, nb::handle array) {
+  if (is_instance(array, "numpy.ma", "MaskedArray")) {
+    throw TypeError(std::string(name) + " is a masked array, whose mask would be lost; give its filled()");
+  }
   if (is_numpy(array)) return &numpy_framework();
   if (const ExchangeApi* api = exchange_api(array.type())) {
     if (is_instance(array, "torch", "Tensor")) return new TorchFramework(*api);

@@ -94,6 +94,8 @@ def gated_delta_rule(
     """As rudajit.gated_delta_rule. It has no gradient."""
     options = (cu_seqlens, normalize_qk, head_map, chunk)
     if initial_state is not None and state_indices is not None and states_after is None:
+        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (q, k, v, g, beta, initial_state)):
+            raise NotImplementedError("rudajit.torch.gated_delta_rule has no gradient")
         return _gated_delta_rule_in_pool(q, k, v, g, beta, scale, initial_state, state_indices, *options), initial_state
     positions = None if states_after is None else list(states_after)
     return _gated_delta_rule(q, k, v, g, beta, scale, initial_state, state_indices, *options, positions)

@@ -4,10 +4,17 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar, cast
 
 import torch
+from torch.autograd import forward_ad
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _library = torch.library.Library("rudajit", "DEF")
+
+
+def _has_tangent(argument: object) -> bool:
+    if isinstance(argument, list):
+        return any(map(_has_tangent, argument))
+    return isinstance(argument, torch.Tensor) and forward_ad.unpack_dual(argument).tangent is not None
 
 
 def operation(
@@ -31,7 +38,15 @@ def operation(
         if not mutates:
             setup, backward = gradient or (None, no_gradient)
             torch.library.register_autograd(f"rudajit::{name}", backward, setup_context=setup, lib=_library)
-        return cast(Function, getattr(torch.ops.rudajit, name).default)
+        registered = getattr(torch.ops.rudajit, name).default
+
+        def call(*arguments: object) -> object:
+            # PyTorch would take a custom operation's tangent for zero.
+            if forward_ad._current_level >= 0 and any(map(_has_tangent, arguments)):
+                raise NotImplementedError(f"rudajit.torch.{name} has no forward-mode derivative")
+            return registered(*arguments)
+
+        return cast(Function, call)
 
     return register
 
