@@ -87,5 +87,6 @@ def test_a_model_of_experts_gives_llama_cpps_logits(tmp_path):
     perplexity(model, 2, "--kl-divergence-base", logits, environment={})
     options = ["-m", model, "-c", 512, "--kl-divergence-base", logits, "--kl-divergence", "-ot", "_exps=RUDAJIT"]
     run = run_tool("llama-perplexity", *options, environment=warmed_backend(BUILD, model))
-    (divergence,) = re.findall(r"Mean +KLD: +([\d.]+)", run.output + run.log)
+    # The median, since rounding sends a few tokens to other experts.
+    (divergence,) = re.findall(r"Median +KLD: +([\d.]+)", run.output + run.log)
     assert 0 < float(divergence) < 1e-3
