@@ -174,6 +174,8 @@ TEST_CASE("each example in the docs is a manifest") {
   if (!std::filesystem::exists(docs)) return report_skipped("the source tree is not here");
   int examples = 0;
   for (const auto& page : std::filesystem::directory_iterator(docs)) {
+    // The tutorial's needs its kernel, and tests/python/test_kernels.py runs both.
+    if (page.path().filename() == "own-kernels.md") continue;
     if (page.path().extension() != ".md") continue;
     const std::string text = read_text(page.path());
     constexpr std::string_view opening = "```toml\n";
