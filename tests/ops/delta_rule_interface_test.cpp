@@ -64,7 +64,7 @@ TEST_CASE("delta rule: wrong arguments are named") {
   CHECK(error_with([](Arguments& a) { a.v.shape[2] = 3; }) == Holds{"Hv a multiple of q's 2 heads"});
   CHECK(error_with([](Arguments& a) { a.g.shape[2] = 2; }) == "g has shape [1, 5, 2]; it must be [1, 5, 4]");
   CHECK(error_with([](Arguments& a) { a.beta.dtype = DType::int32; }) == Holds{"beta is int32"});
-  CHECK(error_with([](Arguments& a) { a.out.shape[3] = 8; }) == Holds{"out has shape [1, 5, 4, 8]"});
+  CHECK(error_with([](Arguments& a) { a.out.shape[3] = 2; }) == Holds{"out has shape [1, 5, 4, 2]"});
   CHECK(error_with([](Arguments& a) { a.out.data = a.k.data; }) == Holds{"out lies within the memory that k spans"});
   CHECK(error_with([](Arguments& a) { a.initial.dtype = DType::bfloat16; }) == Holds{"initial_state is bfloat16"});
   CHECK(error_with([](Arguments& a) { a.initial = a.at(7, {1, 4, 6, 8}); }) == Holds{"it must be [1, 4, 8, 6]"});
