@@ -12,4 +12,6 @@ scripts/setup.sh python
 scripts/setup.sh test
 make --no-print-directory test-cpp BUILD="$build" CMAKE_FLAGS="${flags[*]}" TESTS='*thread*'
 cmake --build "$build" --target _core
-LD_PRELOAD=$runtime PYTHONPATH=$build/python .venv/bin/python -m pytest --quiet tests/python/test_process.py -k eight_threads
+# The sanitizer cannot follow the threads of NumPy's BLAS, which computes the expected values.
+OPENBLAS_NUM_THREADS=1 LD_PRELOAD=$runtime PYTHONPATH=$build/python \
+  .venv/bin/python -m pytest --quiet tests/python/test_process.py -k eight_threads
