@@ -128,7 +128,7 @@ def test_the_wheel_in_a_clean_environment(wheel, tmp_path):
 
 @pytest.mark.skipif(not FULL, reason="installing from git, and with NVRTC, is for make test-full")
 def test_pip_install_from_git_with_the_cuda_extra(tmp_path):
-    environment = new_environment(tmp_path / "venv", f"rudajit[cuda] @ git+{ROOT.as_uri()}")
+    environment = new_environment(tmp_path / "venv", f"rudajit[cuda] @ git+file://localhost{ROOT}")
     check_environment(environment, tmp_path)
     assert re.search(r"venv/.*/nvidia/cu13/lib/libnvrtc", run(environment / "bin/rudajit", "doctor"))
     assert ".entry" in run(environment / "bin/rudajit", "emit", "dequantize", "--target=sm_90", "--stage=ptx")
