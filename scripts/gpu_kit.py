@@ -106,6 +106,8 @@ def python(_: argparse.Namespace, deadline: float) -> Step:
 
 def benchmark(*command: str | Path, takes_arguments: bool = False) -> Callable[[argparse.Namespace, float], Step]:
     def step(options: argparse.Namespace, deadline: float) -> Step:
+        if command[0] == sys.executable and not options.device.startswith("cuda"):
+            return Step(skipped="its peer needs a GPU")
         with tempfile.TemporaryDirectory() as folder:
             figures = Path(folder) / "bench.json"
             given = shlex.split(options.bench_args) if takes_arguments or len(options.steps) == 1 else []
@@ -152,12 +154,13 @@ def parse_options() -> argparse.Namespace:
 def main() -> int:
     options = parse_options()
     os.environ["RUDAJIT_TEST_DEVICES"] = options.device
+    os.environ["RUDAJIT_TEST_BUILD"] = str(KIT)
     os.environ.setdefault("RUDAJIT_CACHE_DIR", str(KIT / "cache"))
     # ggml-cuda and the benchmark need the toolkit's runtime and cuBLAS.
     toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
     folders = [str(KIT / "lib"), os.environ.get("LD_LIBRARY_PATH"), str(toolkit / "lib64")]
     os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
-    packages = [str(KIT / "python"), os.environ.get("PYTHONPATH")]
+    packages = [str(KIT / "python"), str(KIT / "bench"), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, packages))
 
     end = time.monotonic() + options.seconds
