@@ -130,6 +130,8 @@ def test_the_wheel_in_a_clean_environment(wheel, tmp_path):
 def test_pip_install_from_git_with_the_cuda_extra(tmp_path):
     environment = new_environment(tmp_path / "venv", f"rudajit[cuda] @ git+file://localhost{ROOT}")
     check_environment(environment, tmp_path)
-    assert re.search(r"venv/.*/nvidia/cu13/lib/libnvrtc", run(environment / "bin/rudajit", "doctor"))
-    assert ".entry" in run(environment / "bin/rudajit", "emit", "dequantize", "--target=sm_90", "--stage=ptx")
+    assert re.search(r"venv/.*/nvidia/cu13/lib/libnvrtc", run(environment / "bin/rudajit", "doctor", CUDA_HOME=""))
+    assert ".entry" in run(
+        environment / "bin/rudajit", "emit", "dequantize", "--target=sm_90", "--stage=ptx", CUDA_HOME=""
+    )
     shutil.rmtree(environment)
