@@ -39,6 +39,7 @@ if(RUDAJIT_PEERS)
     file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
     add_benchmark(rudajit-bench-${name} ${sources} bench/cpu_limits.cpp bench/gpu_limits.cpp bench/ggml_peer.cpp)
   endforeach()
+  add_subdirectory(bench/survey)
   # It times the disk cache itself, which the library hides.
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cache/*.cpp)
   target_sources(rudajit-bench-cache PRIVATE ${sources})
