@@ -7,6 +7,9 @@
 
 namespace rudajit::arrays {
 
+/// Of the elements that move in one access.
+inline constexpr int most_element_bytes = 16;
+
 enum class CopyKind : std::uint8_t {
   apart,
   swap,    ///< two halves of one array change places
@@ -22,6 +25,8 @@ struct FlipPlanner {
 
 const FlipPlanner& host_flip();
 const FlipPlanner& cuda_flip();
+
+inline Ends ends_of(const Layout& layout, bool swaps) { return {layout.in, layout.out, swaps}; }
 
 /// Whether the output steps by `bytes`, and the input too, either way.
 inline bool is_dense_or_flipped(const Extent& extent, i64 bytes) {

@@ -28,7 +28,7 @@ int op_of(std::string_view text, DType dtype) {
       throw ArgumentError(fmt::format("op: got {:?}, but it takes {}, or a C++ expression in a and b", text,
                                       fmt::join(op_names, ", ")));
     }
-    return scan_op_parameter().parse(text);
+    return scan_op_parameter.parse(text);
   }
   if (is_complex(dtype) && op >= min_op) {
     throw TypeError(fmt::format("op is {}, but x is {}, which has no order", text, name_of(dtype)));
@@ -157,6 +157,12 @@ void add_scan_variants(ManifestEntry& entry, const Target& target, std::vector<V
   const TensorView x = imagined(entry, shape, dtype, 0);
   Launcher launcher(target, variants);
   run_scan(launcher, x, x, {.op = op, .axis = axis, .exclusive = entry.boolean("exclusive"), .initial = 0.0});
+}
+
+std::vector<const KernelTemplate*> scan_templates() {
+  std::vector<const KernelTemplate*> all = cuda_scan_templates();
+  all.push_back(&host_scan_template());
+  return all;
 }
 
 const RegisteredOperation registered({.name = "scan",

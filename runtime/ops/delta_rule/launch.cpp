@@ -4,10 +4,10 @@
 #include <limits>
 #include <vector>
 
-#include "cuda/delta_rule/layout.hpp"
 #include "host/delta_rule/layout.hpp"
 #include "runtime/device/cpu/cpu_backend.hpp"
 #include "runtime/device/cpu/parallel_for.hpp"
+#include "runtime/ops/delta_rule/cuda_plan.hpp"
 #include "runtime/ops/host/geometry.hpp"
 
 namespace rudajit::delta_rule {
@@ -112,60 +112,6 @@ void launch_on_cpu(Backend& backend, const Problem& problem, const Plan& plan, C
         call.results.data != call.initial.data && 4 * state_values * call.stops.count >= least_uncached_bytes;
     const host::DeltaStepsArguments arguments{call, tasks.each(), uncached};
     tasks.run(backend, *plan.steps, &arguments, host::delta_steps_scratch(problem.key_size, problem.value_size, lanes));
-  }
-}
-
-Launch gpu_launch(const Variant& variant, i64 blocks, int threads, int shared_bytes) {
-  return {.variant = variant,
-          .grid = {static_cast<u32>(std::min<i64>(blocks, std::numeric_limits<u32>::max())), 1, 1},
-          .threads = threads,
-          .shared_bytes = shared_bytes,
-          .overlaps = variant.target.sm >= 90};
-}
-
-void carry_stops(Backend& backend, std::span<const Stop> stops, Stop* to, Stream stream) {
-  constexpr std::size_t most = cuda::DeltaStopsArguments::most;
-  for (std::size_t first = 0; first < stops.size(); first += most) {
-    const std::span<const Stop> part = stops.subspan(first, std::min(most, stops.size() - first));
-    cuda::DeltaStopsArguments arguments{.stops = {}, .to = to + first};
-    std::ranges::copy(part, arguments.stops);
-    backend.launch({.variant = stops_variant(backend.target()), .threads = static_cast<int>(part.size())}, &arguments,
-                   stream);
-  }
-}
-
-void launch_on_gpu(Backend& backend, const Problem& problem, const Plan& plan, std::span<const Stop> stops, Call& call,
-                   Stream stream) {
-  const cuda::DeltaLayout layout{problem.key_size, plan.chunk};
-  i64 slots = 0;
-  if (plan.chunks) {
-    slots = problem.packed ? problem.tokens / plan.chunk + problem.sequences
-                           : problem.sequences * divide_up(problem.tokens, plan.chunk);
-  }
-  const std::size_t record_bytes = slots * problem.value_heads * layout.record_bytes();
-  const std::size_t stop_bytes = call.stops.count > Stops::few ? stops.size_bytes() : 0;
-  const Scratch scratch(backend, record_bytes + stop_bytes, stream);
-  if (stop_bytes > 0) {
-    auto* on_device = reinterpret_cast<Stop*>(scratch.data() + record_bytes);
-    carry_stops(backend, stops, on_device, stream);
-    call.stops.others = on_device;
-  }
-
-  if (plan.solve && plan.chunks) {
-    const cuda::DeltaChunksArguments arguments{call, scratch.data(), plan.stages};
-    backend.launch(gpu_launch(*plan.solve, slots * call.key_heads, 2 * layout.span(), layout.solve_shared_bytes()),
-                   &arguments, stream);
-    const i64 blocks = problem.sequences * problem.value_heads * divide_up(problem.value_size, 16 * plan.warps);
-    backend.launch(gpu_launch(*plan.chunks, blocks, 32 * plan.warps + cuda::delta_copying_threads,
-                              layout.chunks_shared_bytes(plan.warps, plan.stages)),
-                   &arguments, stream);
-  }
-  if (plan.steps) {
-    const i64 blocks =
-        call.sequences_with_padding() * problem.value_heads * divide_up(problem.value_size, cuda::delta_steps_columns);
-    backend.launch(gpu_launch(*plan.steps, blocks, cuda::delta_steps_threads,
-                              cuda::delta_steps_shared_bytes(problem.key_size, plan.steps_chunk)),
-                   &call, stream);
   }
 }
 

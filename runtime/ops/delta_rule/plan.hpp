@@ -40,10 +40,12 @@ struct Plan {
   }
 };
 
-Plan plan(const Problem& problem, const Target& target);
+/// Only the recurrent kernel deals with skipped and bad sequences.
+inline bool needs_steps(const Problem& problem, const Plan& plan) {
+  return !plan.chunks || problem.packed || problem.pooled;
+}
 
-/// What carries more than a few stops to a GPU.
-Variant stops_variant(const Target& target);
+Plan plan(const Problem& problem, const Target& target);
 
 std::vector<const KernelTemplate*> templates();
 

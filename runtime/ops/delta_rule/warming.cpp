@@ -3,7 +3,7 @@
 #include <array>
 
 #include "runtime/ops/catalog.hpp"
-#include "runtime/ops/delta_rule/plan.hpp"
+#include "runtime/ops/delta_rule/cuda_plan.hpp"
 
 namespace rudajit::delta_rule {
 namespace {
