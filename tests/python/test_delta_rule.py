@@ -154,7 +154,7 @@ def test_wrong_arguments_are_named():
     for error, message, changes in [
         (ValueError, r"q has shape \[2, 1, 32\]", {"q": q[0]}),
         (ValueError, "K from 1 to 256", {"q": np.zeros((1, 2, 1, 300), np.float32)}),
-        (TypeError, "states_after is 2; it must be a list", {"states_after": 2}),
+        (TypeError, "states_after is 2, of type int; it must be a list", {"states_after": 2}),
         (TypeError, r"states_after is \[1.5\]", {"states_after": [1.5]}),
         (TypeError, "q is float64", {"q": q.astype(np.float64)}),
         (TypeError, "initial_state is float64", {"initial_state": np.zeros((1, 2, SIZE, SIZE))}),

@@ -6,16 +6,12 @@
 #include <utility>
 
 #include "call.hpp"
+#include "options.hpp"
 #include "rudajit/dlpack.hpp"
 #include "rudajit/error.hpp"
 
 namespace rudajit::python {
 namespace {
-
-[[noreturn]] void refuse_type(const char* name, nb::handle given, const char* fits) {
-  PyErr_Clear();
-  throw TypeError(std::string(name) + " is of type " + nb::type_name(given.type()).c_str() + "; it must be " + fits);
-}
 
 int axis_of(const char* name, nb::handle given, const char* fits) {
   const Py_ssize_t axis = PyNumber_AsSsize_t(given.ptr(), nullptr);
@@ -60,14 +56,13 @@ Scalar scalar_of(nb::handle given) {
   return value;
 }
 
-nb::any call_scan(nb::handle x, std::string_view op, nb::handle axis, bool exclusive, nb::handle initial,
-                  nb::handle out) {
+nb::any call_scan(nb::handle x, Text op, nb::handle axis, Flag exclusive, nb::handle initial, nb::handle out) {
   Call call;
   const TensorView& input = call.input("x", x);
   const TensorView& result = call.output("out", out, input.dtype, shape_of(input));
-  const ScanOptions options{.op = op,
+  const ScanOptions options{.op = op.named("op"),
                             .axis = axis_of("axis", axis, "an int"),
-                            .exclusive = exclusive,
+                            .exclusive = exclusive.named("exclusive"),
                             .initial = scalar_of(initial),
                             .stream = call.stream()};
   call.run([&] { scan(call.device(), input, result, options); });
@@ -109,9 +104,9 @@ struct ShortRuns {
 
 using Three = nb::typed<nb::tuple, nb::any, nb::any, nb::any>;
 
-Three call_run_length_encode(nb::handle x, std::optional<std::string_view> equal, bool nontrivial, nb::handle out) {
-  const bool is_sequence = nb::isinstance<nb::tuple>(out) || nb::isinstance<nb::list>(out);
-  if (is_sequence ? nb::len(out) != 3 : !out.is_none()) {
+Three call_run_length_encode(nb::handle x, OptionalText expression, Flag nontrivial, nb::handle out) {
+  const std::optional<std::string_view> equal = expression.named("equal");
+  if (is_list_or_tuple(out) ? nb::len(out) != 3 : !out.is_none()) {
     throw TypeError("out must be a tuple of three arrays: values, offsets and lengths");
   }
   if (equal && equal->empty()) throw ArgumentError("equal is empty; it must be a C++ expression in a and b, or None");
@@ -119,7 +114,8 @@ Three call_run_length_encode(nb::handle x, std::optional<std::string_view> equal
   const TensorView& input = call.input("x", x);
   const DType whole = call.is_torch() ? DType::int64 : DType::uint64;
   const bool on_host = call.device() == device_at({RUDAJIT_CPU, 0});
-  const RunLengthOptions options{.equal = equal.value_or(""), .nontrivial = nontrivial, .stream = call.stream()};
+  const RunLengthOptions options{
+      .equal = equal.value_or(""), .nontrivial = nontrivial.named("nontrivial"), .stream = call.stream()};
   if (on_host && out.is_none() && ShortRuns::hold(input)) {
     ShortRuns found;
     return found.encode(call, input, whole, options);

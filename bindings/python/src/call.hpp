@@ -10,10 +10,6 @@
 
 namespace rudajit::python {
 
-inline std::span<const std::int64_t> shape_of(const TensorView& view) {
-  return std::span(view.shape).first(static_cast<std::size_t>(view.rank));
-}
-
 /// Take the inputs, then the outputs, then `run`, then return each `result`. Views stay valid while the call lives.
 class Call {
  public:

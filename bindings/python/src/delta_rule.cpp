@@ -4,10 +4,13 @@
 #include <nanobind/stl/pair.h>
 
 #include "call.hpp"
+#include "options.hpp"
 #include "rudajit/error.hpp"
 
 namespace rudajit::python {
 namespace {
+
+using Lengths = Option<std::optional<std::vector<std::int64_t>>>;
 
 /// Empty where the arguments are wrong, which the operation then says.
 const TensorView& state_output(Call& call, nb::handle given, const TensorView& q, const TensorView& v,
@@ -25,13 +28,14 @@ const TensorView& state_output(Call& call, nb::handle given, const TensorView& q
 }
 
 std::pair<nb::any, nb::any> call_gated_delta_rule(nb::handle q, nb::handle k, nb::handle v, nb::handle g,
-                                                  nb::handle beta, std::optional<float> scale, nb::handle initial_state,
-                                                  nb::handle state_indices, nb::handle cu_seqlens, bool normalize_qk,
-                                                  std::string_view head_map, std::optional<int> chunk,
-                                                  nb::handle lengths, nb::handle out, nb::handle status) {
+                                                  nb::handle beta, Option<std::optional<float>> scale,
+                                                  nb::handle initial_state, nb::handle state_indices,
+                                                  nb::handle cu_seqlens, Flag normalize_qk, Text head_map,
+                                                  Option<std::optional<int>> chunk, Lengths lengths, nb::handle out,
+                                                  nb::handle status) {
   nb::object given_out = nb::borrow(out);
   nb::object given_state = nb::none();
-  if (nb::isinstance<nb::tuple>(out) || nb::isinstance<nb::list>(out)) {
+  if (is_list_or_tuple(out)) {
     if (nb::len(out) != 2) {
       throw ArgumentError("out has " + std::to_string(nb::len(out)) + " items; it must be an array, or (out, state)");
     }
@@ -39,11 +43,7 @@ std::pair<nb::any, nb::any> call_gated_delta_rule(nb::handle q, nb::handle k, nb
     given_state = out[1];
   }
 
-  std::optional<std::vector<std::int64_t>> states_after;
-  if (!nb::try_cast(lengths, states_after)) {
-    throw TypeError(std::string("states_after is ") + nb::repr(lengths).c_str() + "; it must be a list of 64-bit ints");
-  }
-
+  const auto states_after = lengths.named("states_after");
   Call call;
   const TensorView& queries = call.input("q", q);
   const TensorView& keys = call.input("k", k);
@@ -51,14 +51,14 @@ std::pair<nb::any, nb::any> call_gated_delta_rule(nb::handle q, nb::handle k, nb
   const TensorView& decays = call.input("g", g);
   const TensorView& rates = call.input("beta", beta);
   const bool updates_pool = !state_indices.is_none() && !initial_state.is_none() && !states_after;
-  DeltaRuleOptions options{.scale = scale,
+  DeltaRuleOptions options{.scale = scale.named("scale"),
                            .initial_state = updates_pool ? &call.writable("initial_state", initial_state)
                                                          : call.optional_input("initial_state", initial_state),
                            .state_indices = call.optional_input("state_indices", state_indices),
                            .cu_seqlens = call.optional_input("cu_seqlens", cu_seqlens),
-                           .normalize_qk = normalize_qk,
-                           .head_map = head_map_named(head_map),
-                           .chunk = chunk,
+                           .normalize_qk = normalize_qk.named("normalize_qk"),
+                           .head_map = head_map_named(head_map.named("head_map")),
+                           .chunk = chunk.named("chunk"),
                            .states_after = states_after,
                            .status = call.status_word(status)};
   const TensorView& result = call.output("out", given_out, queries.dtype, shape_of(values));

@@ -1,6 +1,7 @@
 #include "frameworks.hpp"
 
 #include <nanobind/ndarray.h>
+#include <sys/mman.h>
 
 #include <memory>
 #include <unordered_map>
@@ -155,7 +156,9 @@ class ExchangeFramework : public DlpackFramework {
     tensor.byte_offset = managed->tensor.byte_offset;
     void* object = nullptr;
     if (api_.managed_to_object(managed, &object) != 0) nb::raise_python_error();
-    return {nb::steal(static_cast<PyObject*>(object)), {}, tensor, "out"};
+    Array made(nb::steal(static_cast<PyObject*>(object)), {}, tensor, "out");
+    prefer_huge_pages(made);
+    return made;
   }
 
   [[nodiscard]] nb::object finish(const Array& made, nb::handle /*like*/) const override { return made.object; }
@@ -260,6 +263,14 @@ const Framework& Framework::default_for(Device device) {
 bool is_instance(nb::handle array, const char* package, const char* type) {
   const nb::object module = nb::module_::import_("sys").attr("modules").attr("get")(package);
   return !module.is_none() && nb::isinstance(array, module.attr(type));
+}
+
+void prefer_huge_pages(const Array& array) {
+  constexpr std::size_t huge_page = std::size_t{2} << 20;
+  const std::size_t bytes = bytes_in(array.view.dtype, shape_of(array.view));
+  if (array.place.type != RUDAJIT_CPU || bytes < 2 * huge_page) return;
+  const std::size_t lead = -reinterpret_cast<std::uintptr_t>(array.view.data) % huge_page;
+  madvise(static_cast<std::byte*>(array.view.data) + lead, (bytes - lead) / huge_page * huge_page, MADV_HUGEPAGE);
 }
 
 void refuse_read_only(const char* name) {

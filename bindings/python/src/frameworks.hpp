@@ -9,6 +9,10 @@
 
 namespace rudajit::python {
 
+inline std::span<const std::int64_t> shape_of(const TensorView& view) {
+  return std::span(view.shape).first(static_cast<std::size_t>(view.rank));
+}
+
 enum class Access : std::uint8_t { read, write };
 
 struct Array {
@@ -50,6 +54,9 @@ bool is_numpy(nb::handle array);
 bool is_numpy_scalar(nb::handle value);
 /// Without importing the package.
 bool is_instance(nb::handle array, const char* package, const char* type);
+
+/// For a new contiguous array, as NumPy does for its own: faulting small pages in takes several times a kernel's time.
+void prefer_huge_pages(const Array& array);
 
 [[noreturn]] void refuse_read_only(const char* name);
 std::size_t bytes_in(DType dtype, std::span<const std::int64_t> shape);

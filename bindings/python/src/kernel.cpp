@@ -1,9 +1,8 @@
 // Kernels of the user's own.
-#include <nanobind/stl/filesystem.h>
-
 #include <bit>
 
 #include "call.hpp"
+#include "options.hpp"
 #include "rudajit/error.hpp"
 #include "rudajit/user_kernel.hpp"
 
@@ -86,8 +85,8 @@ Stream stream_of(nb::handle given) {
   return {std::bit_cast<void*>(address)};
 }
 
-void launch(const Kernel& kernel, nb::handle grid, nb::handle block, const nb::args& given, std::int64_t shared_bytes,
-            nb::handle stream, nb::handle device) {
+void launch(const Kernel& kernel, nb::handle grid, nb::handle block, const nb::args& given,
+            Option<std::int64_t> shared_bytes, nb::handle stream, nb::handle device) {
   Call call = device.is_none() ? Call() : Call(device_of(device));
   if (!stream.is_none()) call.use_stream(stream_of(stream));
   std::vector<Argument> arguments;
@@ -106,16 +105,20 @@ void launch(const Kernel& kernel, nb::handle grid, nb::handle block, const nb::a
   }
   const Dimensions blocks = dimensions_of("grid", grid);
   const Dimensions threads = dimensions_of("block", block);
-  call.run([&] { kernel.launch(call.device(), blocks, threads, arguments, {shared_bytes, call.stream()}); });
+  const std::int64_t shared = shared_bytes.named("shared_bytes");
+  call.run([&] { kernel.launch(call.device(), blocks, threads, arguments, {shared, call.stream()}); });
 }
 
-void make_kernel(Kernel* self, std::string_view source, std::optional<std::string_view> entry,
-                 const std::optional<std::filesystem::path>& folder) {
-  released([&] { new (self) Kernel(source, entry.value_or(""), folder.value_or("")); });
+void make_kernel(Kernel* self, Text source, OptionalText entry, Option<std::optional<std::filesystem::path>> folder) {
+  released([self, source = source.named("source"), entry = entry.named("entry"), folder = folder.named("folder")] {
+    new (self) Kernel(source, entry.value_or(""), folder.value_or(""));
+  });
 }
 
-Kernel read_kernel(const std::filesystem::path& path, std::optional<std::string_view> entry) {
-  return released([&] { return Kernel::from_file(path, entry.value_or("")); });
+Kernel read_kernel(Option<std::filesystem::path> path, OptionalText entry) {
+  return released([path = path.named("path"), entry = entry.named("entry")] {
+    return Kernel::from_file(path, entry.value_or(""));
+  });
 }
 
 const Definitions definitions([](nb::module_& module) {

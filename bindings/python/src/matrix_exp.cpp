@@ -1,6 +1,7 @@
 #include "rudajit/matrix_exp.hpp"
 
 #include "call.hpp"
+#include "options.hpp"
 #include "rudajit/error.hpp"
 
 namespace rudajit::python {
@@ -20,7 +21,7 @@ nb::any call_matrix_exp(nb::handle a, nb::handle imag, nb::handle compute, nb::h
     return call.result(result);
   }
 
-  const bool is_pair = (nb::isinstance<nb::tuple>(out) || nb::isinstance<nb::list>(out)) && nb::len(out) == 2;
+  const bool is_pair = is_list_or_tuple(out) && nb::len(out) == 2;
   if (!out.is_none() && !is_pair) {
     throw TypeError("with imag, out must be a pair of arrays: the real and the imaginary plane");
   }

@@ -1,10 +1,9 @@
 // The module: errors, settings, and the definitions of the other files.
-#include <nanobind/stl/filesystem.h>
-
 #include <cstring>
 
 #include "binding.hpp"
 #include "call.hpp"
+#include "options.hpp"
 #include "rudajit/dlpack.hpp"
 #include "rudajit/error.hpp"
 #include "rudajit/kernels.hpp"
@@ -59,7 +58,8 @@ nb::typed<nb::dict, nb::str, int> counts() {
   return result;
 }
 
-void synchronize(nb::handle device, std::optional<std::uintptr_t> stream) {
+void synchronize(nb::handle device, Option<std::optional<std::uintptr_t>> given_stream) {
+  const std::optional<std::uintptr_t> stream = given_stream.named("stream");
   auto [where, queue] = last_launch();
   if (!device.is_none() && device_of(device) != where) {
     where = device_of(device);
@@ -82,10 +82,19 @@ void define_module(nb::module_& module) {
              "Waits for a GPU's stream, by default the one that this thread used last.\n\n"
              "Raises IndexError if a kernel on it has met a bad index.");
   module.def(
-      "set_cache_dir", [](const std::filesystem::path& path) { set_cache_dir(path); }, "path"_a,
+      "set_cache_dir", [](Option<std::filesystem::path> path) { set_cache_dir(path.named("path")); }, "path"_a,
       "Takes the place of RUDAJIT_CACHE_DIR.");
   module.def("cpu_threads", cpu_threads, "The threads that a call on the CPU uses.");
-  module.def("set_cpu_threads", set_cpu_threads, "count"_a, "Takes the place of RUDAJIT_THREADS.");
+  module.def(
+      "set_cpu_threads", [](Option<int> count) { set_cpu_threads(count.named("count")); }, "count"_a,
+      "Takes the place of RUDAJIT_THREADS.");
+  module.def(
+      "_prefer_huge_pages",
+      [](nb::handle array) {
+        Ordering ordering;
+        prefer_huge_pages(Framework::of("array", array).take("array", array, Access::write, ordering));
+      },
+      "array"_a);
   module.def("_swap_simulator", swap_simulator, "name"_a.none());
   for (const auto define : definitions()) define(module);
 }
@@ -93,6 +102,13 @@ void define_module(nb::module_& module) {
 }  // namespace
 
 Definitions::Definitions(void (*define)(nb::module_&)) { definitions().push_back(define); }
+
+void refuse_type(const char* name, nb::handle given, std::string_view fits) {
+  PyErr_Clear();
+  const nb::str shown(nb::module_::import_("reprlib").attr("repr")(given));
+  throw TypeError(std::string(name) + " is " + shown.c_str() + ", of type " + nb::inst_name(given).c_str() +
+                  "; it must be " + std::string(fits));
+}
 
 DType dtype_of(nb::handle given) {
   if (nb::isinstance<nb::str>(given)) return dtype_named(nb::cast<std::string_view>(given));

@@ -29,10 +29,11 @@ const Definitions import_numpy([](nb::module_& /*module*/) { numpy = new Numpy; 
 nb::handle numpy_type(DType type) {
   nb::handle& known = numpy->dtypes.at(static_cast<std::size_t>(type));
   if (!known.is_valid()) {
-    // It registers bfloat16 and the other types that NumPy lacks.
-    const nb::object extra =
-        nb::getattr(nb::module_::import_("ml_dtypes"), nb::cast(name_of(type)), nb::cast(name_of(type)));
-    known = numpy->module.attr("dtype")(extra).release();
+    const nb::object name = nb::cast(name_of(type));
+    // ml_dtypes registers bfloat16 and the other types that NumPy lacks.
+    const nb::object scalar =
+        nb::hasattr(numpy->module, name) ? name : nb::getattr(nb::module_::import_("ml_dtypes"), name, name);
+    known = numpy->module.attr("dtype")(scalar).release();
   }
   return known;
 }

@@ -1,12 +1,11 @@
 // The operations on GGUF weights.
 #include "rudajit/operations.hpp"
 
-#include <nanobind/stl/optional.h>
-
 #include <algorithm>
 #include <vector>
 
 #include "call.hpp"
+#include "options.hpp"
 #include "rudajit/error.hpp"
 
 namespace rudajit::python {
@@ -42,34 +41,29 @@ std::int64_t size_from_end(const Weight& w, std::size_t back) {
   return back > w.shape().size() ? 0 : w.shape()[w.shape().size() - back];
 }
 
-using Epilogue = std::optional<std::string_view>;
-
 std::vector<TensorView> operands_of(Call& call, nb::handle operands) {
   std::vector<TensorView> views;
   if (operands.is_none()) return views;
   // An array would be taken row by row.
-  if (!nb::isinstance<nb::list>(operands) && !nb::isinstance<nb::tuple>(operands)) {
-    throw TypeError(std::string("operands is of type ") + nb::inst_name(operands).c_str() +
-                    "; it must be a list of arrays");
-  }
+  if (!is_list_or_tuple(operands)) refuse_type("operands", operands, "a list of arrays");
   for (const nb::handle operand : operands) views.push_back(call.input("an operand", operand));
   return views;
 }
 
-nb::any call_matmul(nb::handle x, WeightArgument weight, std::string_view precision, nb::handle bias, Epilogue epilogue,
+nb::any call_matmul(nb::handle x, WeightArgument weight, Text precision, nb::handle bias, OptionalText epilogue,
                     nb::handle operands, nb::handle out) {
   const Weight& w = weight_of("w", weight);
   Call call(w.device());
   const TensorView& input = call.input("x", x);
   MatmulOptions options;
-  options.precision = precision_named(precision);
+  options.precision = precision_named(precision.named("precision"));
   if (!bias.is_none() && nb::isinstance<Weight>(bias)) {
     options.bias = weight_of("bias", bias);
   } else if (!bias.is_none()) {
     options.bias = call.input("bias", bias);
   }
   const std::vector<TensorView> views = operands_of(call, operands);
-  options.epilogue = epilogue.value_or("");
+  options.epilogue = epilogue.named("epilogue").value_or("");
   options.operands = views;
   const RowsShape shape(shape_of(input).first(std::max(input.rank, 1) - 1), size_from_end(w, 2));
   const TensorView& result = call.output("out", out, input.dtype, shape.sizes());
@@ -78,14 +72,15 @@ nb::any call_matmul(nb::handle x, WeightArgument weight, std::string_view precis
   return call.result(result);
 }
 
-nb::any call_selected(nb::handle x, WeightArgument weight, nb::handle indices, std::string_view precision,
-                      Epilogue epilogue, nb::handle operands, nb::handle status, nb::handle out) {
+nb::any call_selected(nb::handle x, WeightArgument weight, nb::handle indices, Text precision, OptionalText epilogue,
+                      nb::handle operands, nb::handle status, nb::handle out) {
   const Weight& w = weight_of("w", weight);
   Call call(w.device());
   const TensorView& input = call.input("x", x);
   const TensorView& picks = call.input("indices", indices);
   const std::vector<TensorView> views = operands_of(call, operands);
-  SelectedOptions options{precision_named(precision), epilogue.value_or(""), views, call.status_word(status)};
+  SelectedOptions options{precision_named(precision.named("precision")), epilogue.named("epilogue").value_or(""), views,
+                          call.status_word(status)};
   const TensorView& result =
       call.output("out", out, input.dtype, RowsShape(shape_of(picks), size_from_end(w, 2)).sizes());
   options.stream = call.stream();

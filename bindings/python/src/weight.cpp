@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "call.hpp"
+#include "options.hpp"
 #include "rudajit/dlpack.hpp"
 #include "rudajit/error.hpp"
 #include "rudajit/gguf.hpp"
@@ -24,8 +25,11 @@ std::span<std::byte> bytes_of(const std::string& name, const TensorView& view) {
   return {static_cast<std::byte*>(view.data), static_cast<std::size_t>(count)};
 }
 
-void make_weight(Weight* self, nb::handle blocks, std::string_view format, const std::vector<std::int64_t>& shape,
-                 bool big_endian, nb::handle device) {
+void make_weight(Weight* self, nb::handle blocks, Text name, Option<std::vector<std::int64_t>> sizes, Flag order,
+                 nb::handle device) {
+  const Format format = Format::named(name.named("format"));
+  const std::vector<std::int64_t> shape = sizes.named("shape");
+  const bool big_endian = order.named("big_endian");
   const nb::module_ numpy = nb::module_::import_("numpy");
   const bool is_array = is_numpy(blocks) || nb::hasattr(blocks, "__dlpack__");
   Call call(device_at({RUDAJIT_CPU, 0}));
@@ -34,7 +38,7 @@ void make_weight(Weight* self, nb::handle blocks, std::string_view format, const
   const nb::object flat = numpy.attr("ravel")(is_numpy(array) ? array : numpy.attr("from_dlpack")(array));
   const std::span<const std::byte> bytes = bytes_of("blocks", call.input("blocks", flat));
   const Device where = device_of(device);
-  released([&] { new (self) Weight(bytes, Format::named(format), shape, big_endian, where); });
+  released([&] { new (self) Weight(bytes, format, shape, big_endian, where); });
 }
 
 nb::any blocks_of(const Weight& w, nb::handle out) {

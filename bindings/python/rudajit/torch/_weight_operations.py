@@ -126,12 +126,14 @@ def _matmul_selected(
 
 @operation(lambda indices, _handle, width, dtype: indices.new_empty((*indices.shape, width), dtype=dtype))
 def _gather(indices: Tensor, handle: Tensor, width: int, dtype: torch.dtype) -> Tensor:
-    return rj.gather(_weight(handle), indices, out=indices.new_empty((*indices.shape, width), dtype=dtype))
+    return rj.gather(_weight(handle), indices, dtype)
 
 
 @operation(lambda _handle, shape, dtype, device: torch.empty(shape, dtype=dtype, device=device))
 def _dequantize(handle: Tensor, shape: list[int], dtype: torch.dtype, device: torch.device) -> Tensor:
-    return rj.dequantize(_weight(handle), out=torch.empty(shape, dtype=dtype, device=device))
+    out = torch.empty(shape, dtype=dtype, device=device)
+    rj._core._prefer_huge_pages(out)
+    return rj.dequantize(_weight(handle), out=out)
 
 
 @operation(like_first)
