@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from support import FULL, random_weight, relative_error
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import rudajit as rj
 import rudajit.torch as rt
@@ -138,6 +139,24 @@ def test_a_tangent_is_refused_and_not_dropped():
         torch.func.jvp(rt.matrix_exp, (a,), (a,))
     with torch.autograd.forward_ad.dual_level():
         torch.testing.assert_close(rt.matrix_exp(a), torch.matrix_exp(a))
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+def test_whatever_watches_operations_sees_them():
+    x = normal(3, 4)
+    assert ops.flip.default in [node.target for node in make_fx(lambda x: rt.flip(x, 0))(x).graph.nodes]
+    with torch.profiler.profile() as profile:
+        rt.flip(x, 0)
+    assert "rudajit::flip" in [event.name for event in profile.events()]
+    assert rt.flip(x.to("meta"), 0).is_meta
+    assert torch.equal(torch.vmap(lambda row: rt.flip(row, 0))(x), x.flip(1))
+
+    class Marked(torch.Tensor):
+        pass
+
+    assert type(rt.flip(x.as_subclass(Marked), 0)) is Marked
+    w, _ = packed("q8_0", (48, 64))
+    assert rt.matmul(normal(64), w, epilogue="y * 2", operands=[normal(48, grad=True)]).requires_grad
 
 
 def tied_pair(seed, name="q8_0"):
