@@ -4,6 +4,8 @@ CMAKE_FLAGS ?=
 PREFIX ?= /usr/local
 WHEELS ?= $(BUILD)/wheels
 export RUDAJIT_PEERS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rudajit-peers
+# With paths relative to it, a second checkout finds its objects in ccache.
+export CCACHE_BASEDIR := $(CURDIR)
 
 # These two reach their commands through the environment, so that any character in them stays text.
 unexport MODEL TESTS
@@ -18,8 +20,8 @@ python_env = PYTHONPATH="$(abspath $(BUILD))/python" RUDAJIT_TEST_BUILD="$(BUILD
 pytest = $(python_env) RUDAJIT_CACHE_DIR="$${RUDAJIT_CACHE_DIR:-$(abspath $(BUILD))/test-cache}" OMP_WAIT_POLICY=passive \
   .venv/bin/pytest --quiet --numprocesses=auto --dist=loadgroup --maxprocesses=4 $${TEST_PATTERN:+-k "$$TEST_PATTERN"}
 
-.PHONY: all configure python ggml-backend install wheel run test test-cpp test-python test-threads test-full fuzz bench \
-  llama-bench lint gpu-kit
+.PHONY: all configure python ggml-backend llama-cli install wheel run test test-cpp test-python test-threads test-full \
+  fuzz bench llama-bench lint gpu-kit
 .NOTPARALLEL:
 
 all: configure
@@ -33,8 +35,9 @@ configure:
 run: all
 	@$(BUILD)/bin/rudajit run $(ARGS) $${MODEL_PATH:+-- "$$MODEL_PATH"}
 
-install: all
-	@cmake --install $(BUILD) --prefix "$(PREFIX)"
+# Not every shell expands the ~ of PREFIX=~/folder.
+install: all $(if $(wildcard $(BUILD)/libggml-rudajit.so),ggml-backend)
+	@cmake --install $(BUILD) --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
 
 python: configure
 	@scripts/setup.sh python
@@ -45,6 +48,12 @@ ggml-backend: configure
 	@scripts/peers.sh source
 	@cmake --build $(BUILD) --target ggml-rudajit rudajit-cli
 
+# The llama.cpp that the backend fits, with its default options but for those that download.
+llama-cli: configure
+	@scripts/peers.sh source
+	@cmake -S "$(RUDAJIT_PEERS)/llama.cpp" -B $(BUILD)/llama.cpp -G Ninja --log-level=WARNING -DLLAMA_USE_PREBUILT_UI=OFF
+	@cmake --build $(BUILD)/llama.cpp --target llama-cli llama-server
+
 # With the compiler of the other builds, ccache has every object already.
 wheel:
 	@scripts/setup.sh python
@@ -54,6 +63,7 @@ wheel:
 test: test-cpp test-python
 
 test-cpp: configure
+	@scripts/setup.sh qemu
 	@cmake --build $(BUILD) --target rudajit-tests
 	@$(run_tests)
 
@@ -83,15 +93,14 @@ bench: configure
 	  $(BUILD)/bin/rudajit-bench $(ARGS) $(if $(FIGURE),--json $(BUILD)/bench.json)
 	$(if $(FIGURE),@scripts/setup.sh test && .venv/bin/python tools/bench/figure.py $(FIGURE) $(BUILD)/bench.json)
 
-# bench-NAME runs tools/bench/NAME/, and python-bench-NAME runs tools/bench/python/NAME_bench.py.
-bench-%: configure
+bench-%: tools/bench/%/main.cpp configure
 	@scripts/peers.sh cpu $(if $(findstring cuda,$(ARGS)),cuda)
 	@cmake --build $(BUILD) --target rudajit-bench-$*
 	@$(BUILD)/bin/rudajit-bench-$* $(ARGS)
 
-python-bench-%: python
+python-bench-%: tools/bench/python/%_bench.py python
 	@scripts/setup.sh test
-	@$(python_env) .venv/bin/python tools/bench/python/$*_bench.py $(ARGS)
+	@$(python_env) .venv/bin/python $< $(ARGS)
 
 llama-bench: ggml-backend
 	@scripts/setup.sh test

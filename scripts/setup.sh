@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Installs what is missing on Debian, and says so. It needs no GPU and no CUDA toolkit.
 #
-#   scripts/setup.sh          to build, and to test the C++
+#   scripts/setup.sh          to build
+#   scripts/setup.sh qemu     also to test the C++, which runs kernels for other CPUs
 #   scripts/setup.sh python   also to build the Python package
 #   scripts/setup.sh test     also to test it, with PyTorch and the other references
 #   scripts/setup.sh lint     also the formatters and linters
@@ -10,15 +11,19 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 packages=(
-  ca-certificates ccache cmake g++ make ninja-build python3 python3-venv qemu-user
+  ca-certificates ccache cmake g++ make ninja-build python3 python3-venv
   clang-22 libclang-22-dev libpolly-22-dev lld-22 llvm-22-dev libzstd-dev zlib1g-dev
   doctest-dev libboost-context-dev libcli11-dev libfmt-dev libspdlog-dev libtomlplusplus-dev libxxhash-dev
   nlohmann-json3-dev
 )
 to_build=(nanobind==3.1.0 nanobind-backend==1.0.0 scikit-build-core==1.2.1 numpy ml_dtypes)
-to_test=(accelerate gguf==0.19.0 matplotlib mpmath numba pytest pytest-xdist scipy torch==2.16.0 transformers==5.27.1)
+to_test=(
+  accelerate gguf==0.19.0 markdown-it-py matplotlib mpmath numba pytest pytest-xdist scipy torch==2.16.0
+  transformers==5.27.1
+)
 wheels=()
 case ${1:-} in
+  qemu) packages+=(qemu-user) ;;
   python) packages+=(python3-dev) wheels=("${to_build[@]}") ;;
   test) packages+=(git pkgconf time) wheels=("${to_test[@]}") ;;
   lint)
@@ -42,6 +47,12 @@ install_packages() {
   ((EUID == 0)) || as_root=(sudo)
   echo "Installing with apt-get: ${missing[*]}"
   "${as_root[@]}" apt-get update --quiet
+  if ! apt-cache show clang-22 &>/dev/null; then
+    echo "No source of apt's has Clang and LLVM 22. Add one, and run this again. For Debian 12, that is" >&2
+    echo "  deb http://deb.debian.org/debian-security bookworm-security main" >&2
+    echo "in /etc/apt/sources.list. For Ubuntu, see https://apt.llvm.org." >&2
+    exit 1
+  fi
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install --quiet --yes --no-install-recommends "${missing[@]}"
 }
 

@@ -51,7 +51,7 @@ def test_the_c_example(prefix, tmp_path):
     flags = run("pkg-config", "--cflags", "--libs", "rudajit", PKG_CONFIG_PATH=prefix / "lib/pkgconfig").split()
     strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
     run("cc", *strict, ROOT / "examples/c/example.c", *flags, "-o", tmp_path / "example")
-    check_example(tmp_path, tmp_path / "example", LD_LIBRARY_PATH=prefix / "lib")
+    check_example(tmp_path, tmp_path / "example")
 
 
 def test_the_installed_command(prefix, tmp_path):
