@@ -36,10 +36,12 @@ find_path(RUDAJIT_TOML_INCLUDE toml++/toml.h REQUIRED)
 include(cmake/cuda.cmake)
 include(cmake/llvm_modules.cmake)
 
-# After the LLVM modules, which are built without sanitizers.
+# After the LLVM modules, which are built without sanitizers, and so come out of ccache.
 add_link_options(-B${llvm_bin} -fuse-ld=lld)
 if(RUDAJIT_SANITIZE)
-  add_compile_options(-fsanitize=${RUDAJIT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # GCC's warnings are unreliable on instrumented code, which it also takes long to optimize.
+  set(CMAKE_COMPILE_WARNING_AS_ERROR OFF)
+  add_compile_options(-fsanitize=${RUDAJIT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -Og -g1 -UNDEBUG)
   add_link_options(-fsanitize=${RUDAJIT_SANITIZE})
 endif()
 
@@ -50,6 +52,13 @@ add_custom_command(
           -P ${PROJECT_SOURCE_DIR}/cmake/embed_templates.cmake
   DEPENDS ${templates} cmake/embed_templates.cmake
   VERBATIM)
+
+# So that a new format is its file and its row in runtime/format.cpp, and nothing more.
+file(GLOB formats CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/templates templates/common/formats/*.hpp)
+list(TRANSFORM formats REPLACE ".+" "#include \"\\0\"\n")
+string(JOIN "" format_includes ${formats})
+file(CONFIGURE OUTPUT generated/all_formats.hpp CONTENT "${format_includes}")
+set_source_files_properties(runtime/format.cpp PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cache/*.cpp codegen/*.cpp runtime/*.cpp bindings/c/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/module\\.cpp$")

@@ -14,7 +14,8 @@ files '*.sh' .ci/run | xargs -0 shellcheck
 .venv/bin/ruff format --quiet --diff
 .venv/bin/ruff check --quiet
 # The built package has the stubs of the compiled module beside the sources.
-files '*.py' ':!tests' ':!bindings/python' | MYPYPATH=$build/python xargs -0 .venv/bin/mypy --no-error-summary "$build/python/rudajit"
+files '*.py' ':!tests' ':!bindings/python' | MYPYPATH=$build/python xargs -0 .venv/bin/mypy --no-error-summary "$build/python/rudajit" &
+mypy=$!
 echo "clang-tidy on the templates"
 # Each kernel is checked as its default variant: CUDA ones as the simulator compiles them.
 # Kernels index with 32 bits on purpose, and take the names that CUDA gives its built-ins.
@@ -29,3 +30,4 @@ echo "clang-tidy on the rest"
 files '*.cpp' ':!examples' | tidy -p "$build" {}
 files 'examples/*.cpp' | tidy {} -- -std=c++20 -Iruntime/include
 files '*.c' | tidy {} -- -Iruntime/include -Ibindings/c/include
+wait $mypy
