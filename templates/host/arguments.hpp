@@ -70,6 +70,9 @@ struct PackArguments {
   i64 strips_per_task;
 };
 
+/// Whether it is the columns that lie in one piece, and not the rows.
+RJ_FN bool is_transposed(const Matrix& matrix) { return matrix.row_stride == 1 && matrix.column_stride != 1; }
+
 /// Results that are written whole, and how their writing is shared out.
 struct Output {
   Stack stack;
@@ -96,6 +99,7 @@ struct ElementwiseArguments {
   Stack x;
   const float* weights;
   Output out;
+  bool weight_of_each_row = false;  ///< and not of each column: the arrays are the caller's, transposed
 };
 
 struct PrepareArguments {

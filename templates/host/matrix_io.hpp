@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/matrix.hpp"
-#include "host/simd.hpp"
+#include "host/strided.hpp"
 
 namespace rudajit::host {
 
@@ -61,15 +61,18 @@ RJ_FN StoredVector<Type> narrow(Floats values) {
 }
 
 __attribute__((noinline)) inline Floats load_strided(const Matrix& from, i64 row, i64 column, int count) {
-  float values[lanes] = {};
-#pragma nounroll
-  for (int i = 0; i < count; ++i) values[i] = from.load(row, column + i);
-  return load<Floats>(values);
+  Floats values;
+  with_element(from.element, [&]<class Type>(Type) RJ_INLINE {
+    const i64 stride = from.column_stride * size_of(Type::element);
+    values = widen<Type>(load_strided<StoredVector<Type>>(from.at<Type>(row, column), stride, count));
+  });
+  return lane_numbers() < static_cast<u32>(count) ? values : Floats{};
 }
 
 __attribute__((noinline)) inline void store_strided(const Matrix& to, i64 row, i64 column, int count, Floats values) {
-#pragma nounroll
-  for (int i = 0; i < count; ++i) to.store(row, column + i, values[i]);
+  with_element(to.element, [&]<class Type>(Type) RJ_INLINE {
+    store_strided(to.at<Type>(row, column), to.column_stride * size_of(Type::element), narrow<Type>(values), count);
+  });
 }
 
 /// Fills `values` from `column` on. Columns from `width` on read as zero.

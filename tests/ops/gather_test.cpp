@@ -151,6 +151,17 @@ TEST_CASE("seeded shapes and strides gather, add and multiply exactly") {
   }
 }
 
+TEST_CASE("many rows are added and multiplied from any placement to any other") {
+  for (const Device device : devices()) {
+    for (int pair = 0; pair < 5 * 5; ++pair) {
+      for (const DType dtype : {DType::float32, DType::bfloat16}) {
+        check_elementwise(device, {Format::named("f16"), 256 + pair * 3, 1, pair % 2 == 0 ? 37 : 70, dtype, false,
+                                   false, static_cast<Placement>(pair / 5), static_cast<Placement>(pair % 5)});
+      }
+    }
+  }
+}
+
 TEST_CASE("a row out of range is NaN, and is reported once") {
   for (const Device device : devices()) {
     for (const std::int64_t bad : {std::int64_t{-1}, std::int64_t{17}, std::int64_t{1} << 32}) {

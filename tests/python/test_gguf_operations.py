@@ -109,3 +109,18 @@ def test_bad_arguments_are_named():
     ]:
         with pytest.raises(error, match=text):
             call()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("step", [2, 3, 4, 5, -1, -2])
+def test_elements_may_lie_any_step_apart(step, dtype):
+    width = 256 + 32
+    (matrix, values), (vector, added) = random_weight("q8_0", (19, width)), random_weight("q8_0", (width,))
+    x = np.random.default_rng(1).normal(size=(3, width * abs(step))).astype(dtype)[:, ::step]
+    assert relative_error(rj.matmul(x, matrix), x.astype(np.float64) @ values.T) < 1e-3
+    assert np.array_equal(rj.add(x, vector), (x.astype(np.float32) + added.astype(np.float32)).astype(dtype))
+    memory = np.zeros((19, width * abs(step)), dtype)
+    expected = memory.copy()
+    expected[:, ::step] = values
+    rj.dequantize(matrix, out=memory[:, ::step])
+    assert np.array_equal(memory, expected)

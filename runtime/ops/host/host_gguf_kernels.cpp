@@ -13,6 +13,8 @@
 namespace rudajit::host {
 namespace {
 
+constexpr i64 least_transposed_rows = 8;
+
 Variant pack_variant(const KernelTemplate& kernel, Format format, bool big_endian, const Target& target) {
   return {kernel, target, {format.index(), big_endian ? 1 : 0}};
 }
@@ -105,11 +107,19 @@ class HostGgufKernels final : public GgufKernels {
   void elementwise(const ElementwiseCall& call) const override {
     const Backend& backend = call.weight.device.backend();
     ElementwiseArguments arguments{
-        call.x, reinterpret_cast<const float*>(call.weight.values.get()),
-        plan_output(call.out, call.matrices, call.rows, call.weight.extent.width, backend.capacity())};
+        .x = call.x, .weights = reinterpret_cast<const float*>(call.weight.values.get()), .out = {}};
+    Stack out = call.out;
+    i64 rows = call.rows;
+    i64 width = call.weight.extent.width;
+    // The kernel goes along out's memory.
+    if (is_transposed(out.first) && rows >= least_transposed_rows) {
+      for (Matrix* matrix : {&arguments.x.first, &out.first}) std::swap(matrix->row_stride, matrix->column_stride);
+      std::swap(rows, width);
+      arguments.weight_of_each_row = true;
+    }
+    arguments.out = plan_output(out, call.matrices, rows, width, backend.capacity());
     // Nothing is decoded, so it takes more rows to be worth a task.
-    arguments.out.tasks =
-        streaming_tasks(call.matrices * call.rows * call.weight.extent.width, arguments.out.tasks, backend.capacity());
+    arguments.out.tasks = streaming_tasks(call.matrices * rows * width, arguments.out.tasks, backend.capacity());
     // In place, each line has just been read.
     if (call.x.first.data == call.out.first.data) arguments.out.streams = false;
     launch(call.weight,

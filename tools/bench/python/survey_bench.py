@@ -44,6 +44,11 @@ def as_numpy(x: Tensor) -> Any:
     return x.view(torch.int16).numpy().view(ml_dtypes.bfloat16) if x.dtype == torch.bfloat16 else x.numpy()
 
 
+def bytes_spanned(x: Tensor) -> int:
+    """With the gaps between the elements, which the same cache lines hold."""
+    return x.nbytes * min(x.stride())
+
+
 def is_right(got: Tensor, expected: Tensor) -> bool:
     got, expected = (each[: len(expected)][-64:].double() for each in (got, expected))
     return bool((got - expected).norm() <= 0.02 * expected.norm())
@@ -60,7 +65,7 @@ def measure(case: Case, threads: int, every_interface: bool, pools: list[Tensor]
     right = is_right(results[0], expected)
 
     # A copy of as many bytes, so that the caches hold as much of it.
-    half = (sum(each.nbytes for each in [*case.inputs, *results]) + case.other_bytes) // 2
+    half = (sum(map(bytes_spanned, [*case.inputs, *results])) + case.other_bytes) // 2
     sides: dict[str, Side] = {
         "out=": into_outputs,
         "peer": case.peer,
