@@ -32,7 +32,7 @@ entry() {
 
 manifest() {
   # Each table of each example in the docs.
-  awk -v corpus="$folder/corpus" '/^```/ { toml = $0 == "```toml"; next }
+  awk -v corpus="$folder/corpus" '/^```/ { toml = /^```toml/; next }
                                   toml && /^\[\[/ { ++count }
                                   toml { print > (corpus "/example" count) }' docs/*.md
   mapfile -t sources < <(git grep -l 'ManifestEntry' -- 'runtime/ops/*.cpp')
