@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <string>
-#include <string_view>
 
+#include "attention.hpp"
 #include "buffer.hpp"
 #include "rudajit/error.hpp"
 #include "rudajit/operations.hpp"
@@ -15,12 +15,7 @@ bool has_whole_strides(const ggml_tensor& tensor) {
   return std::ranges::all_of(tensor.nb, [&](size_t bytes) { return bytes % ggml_type_size(tensor.type) == 0; });
 }
 
-std::byte* address_of(const ggml_tensor& tensor, std::int64_t i0, std::int64_t i1, std::int64_t i2, std::int64_t i3) {
-  return static_cast<std::byte*>(tensor.data) + (i0 * tensor.nb[0]) + (i1 * tensor.nb[1]) + (i2 * tensor.nb[2]) +
-         (i3 * tensor.nb[3]);
-}
-
-/// The tensor's `rank` innermost axes, from `data` on. ggml lists its axes innermost first.
+/// The tensor's `rank` innermost axes, from `data` on.
 TensorView view_of(const ggml_tensor& tensor, int rank, void* data) {
   TensorView view;
   view.data = data;
@@ -71,9 +66,9 @@ void zero_skipped_rows(const ggml_tensor& node) {
   const std::int64_t experts = node.src[0]->ne[2];
   for (std::int64_t token = 0; token < ids.ne[1]; ++token) {
     for (std::int64_t slot = 0; slot < ids.ne[0]; ++slot) {
-      const std::int32_t id = *reinterpret_cast<const std::int32_t*>(address_of(ids, slot, token, 0, 0));
+      const std::int32_t id = *address_of<std::int32_t>(ids, slot, token);
       if (id == -1) {
-        std::fill_n(reinterpret_cast<float*>(address_of(node, 0, slot, token, 0)), node.ne[0], 0.0F);
+        std::fill_n(address_of<float>(node, 0, slot, token), node.ne[0], 0.0F);
       } else if (id < 0 || id >= experts) {
         throw IndexError("an expert's id is " + std::to_string(id) + "; it must be from -1 to " +
                          std::to_string(experts - 1));
@@ -89,32 +84,55 @@ void multiply_experts(const ggml_tensor& node, const Packed& packed) {
   if (out_of_range != 0) zero_skipped_rows(node);
 }
 
+void gather_rows(const ggml_tensor& node, const Packed& packed) {
+  const ggml_tensor& ids = *node.src[1];
+  for (std::int64_t i2 = 0; i2 < ids.ne[2]; ++i2) {
+    for (std::int64_t i1 = 0; i1 < ids.ne[1]; ++i1) {
+      gather(packed.matrices[(i2 * ids.ne[1]) + i1], view_of(ids, 1, address_of(ids, 0, i1, i2)),
+             view_of(node, 2, address_of(node, 0, 0, i1, i2)));
+    }
+  }
+}
+
+using WeightOperation = void (*)(const ggml_tensor& node, const Packed& packed);
+
+/// Null for a node that is none.
+WeightOperation weight_operation_of(const ggml_tensor& node) {
+  if (node.op == GGML_OP_MUL_MAT) return multiply_matrices;
+  if (node.op == GGML_OP_MUL_MAT_ID) return multiply_experts;
+  return node.op == GGML_OP_GET_ROWS ? gather_rows : nullptr;
+}
+
 }  // namespace
 
 bool claims(const ggml_tensor& node) {
   if (ggml_op_is_empty(node.op)) return true;
-  if (node.op != GGML_OP_MUL_MAT && node.op != GGML_OP_MUL_MAT_ID) return false;
+  if (node.op == GGML_OP_FLASH_ATTN_EXT) return claims_attention(node);
+  if (weight_operation_of(node) == nullptr) return false;
   const ggml_tensor& w = *node.src[0];
   const ggml_tensor& x = *node.src[1];
   if (node.op == GGML_OP_MUL_MAT_ID && w.ne[2] == 1) return false;  // packed as a matrix, not as a stack
-  // ggml reads rows of an embedding that is also the output layer, so packing it would hold it twice.
-  if (w.name == std::string_view("token_embd.weight")) return false;
   const bool may_be_ours = w.buffer != nullptr ? is_ours(w.buffer->buft) : (w.flags & GGML_TENSOR_FLAG_INPUT) == 0;
-  return may_be_ours && is_packable(w) && x.type == GGML_TYPE_F32 && node.type == GGML_TYPE_F32 && has_whole_strides(x);
+  return may_be_ours && is_packable(w) && x.type == (node.op == GGML_OP_GET_ROWS ? GGML_TYPE_I32 : GGML_TYPE_F32) &&
+         node.type == GGML_TYPE_F32 && has_whole_strides(x);
 }
 
 void compute(const ggml_tensor& node) {
   if (ggml_op_is_empty(node.op) || ggml_is_empty(&node)) return;
-  if (node.op != GGML_OP_MUL_MAT && node.op != GGML_OP_MUL_MAT_ID) {
-    throw ArgumentError(std::string(ggml_op_name(node.op)) + " is not an operation of this backend");
+  if (node.op == GGML_OP_FLASH_ATTN_EXT && claims_attention(node)) {
+    attend(node);
+    return;
   }
-  const auto multiply = node.op == GGML_OP_MUL_MAT ? multiply_matrices : multiply_experts;
+  const WeightOperation operation = weight_operation_of(node);
+  if (operation == nullptr || !is_packable(*node.src[0])) {
+    throw ArgumentError(std::string("this backend does not take that ") + ggml_op_name(node.op));
+  }
   const ggml_tensor& w = *node.src[0];
   if (PackedTensor* tensor = packed_tensor_of(w)) {
-    multiply(node, tensor->packed());
+    operation(node, tensor->packed());
   } else {
     // It had no buffer when it was claimed, and has since been put among the activations.
-    multiply(node, Packed(w, {static_cast<const std::byte*>(w.data), ggml_nbytes(&w)}));
+    operation(node, Packed(w, {static_cast<const std::byte*>(w.data), ggml_nbytes(&w)}));
   }
 }
 

@@ -3,13 +3,15 @@
 import ctypes
 import os
 from contextlib import ExitStack
-from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint8, c_void_p
+from ctypes import c_bool, c_char_p, c_float, c_int, c_int64, c_size_t, c_uint8, c_void_p
 from functools import cache
 from pathlib import Path
 
 import gguf
 import numpy as np
 from support import BUILD
+
+import rudajit as rj
 
 PEERS = Path(os.environ.get("RUDAJIT_PEERS", Path.home() / ".cache/rudajit-peers"))
 BACKEND = BUILD / "libggml-rudajit.so"
@@ -31,8 +33,10 @@ SIGNATURES = {
     "get_rows": (P, P, P, P),
     "mul_mat": (P, P, P, P),
     "mul_mat_id": (P, P, P, P, P),
+    "flash_attn_ext": (P, P, P, P, P, P, c_float, c_float, c_float),
+    "flash_attn_ext_rows": (P, P, P, P, P, P, P, c_float, c_float, c_float),
+    "flash_attn_ext_add_sinks": (None, P, P),
     "prec_set_src": (c_bool, P, c_int, c_int),
-    "set_name": (P, P, c_char_p),
     "nbytes": (c_size_t, P),
     "new_graph": (P, P),
     "build_forward_expand": (None, P, P),
@@ -98,6 +102,11 @@ class Ggml(ExitStack):
         buffer = self.backend_alloc_ctx_tensors_from_buft(self.context, buffer_type or self.buffer_type)
         self.callback(self.backend_buffer_free, buffer)
         return buffer
+
+    def set_threads(self, count):
+        self.callback(rj.set_cpu_threads, rj.cpu_threads())
+        address = self.backend_reg_get_proc_address(self.entry, b"ggml_backend_set_n_threads")
+        ctypes.CFUNCTYPE(None, P, c_int)(address)(self.backend, count)
 
     def claims(self, node):
         return self.backend_dev_supports_op(self.device, node)

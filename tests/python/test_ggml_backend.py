@@ -1,6 +1,5 @@
 """The ggml backend, called as ggml calls it. test_llama_cpp.py runs it under llama.cpp."""
 
-import ctypes
 import mmap
 import re
 import subprocess
@@ -58,7 +57,7 @@ def test_only_a_buffer_with_quantized_tensors_is_packed(ggml):
     assert ggml.backend_buffer_is_host(ggml.allocate(ggml.backend_buffer_get_type(packed)))
 
 
-def test_claims_only_products_by_whole_quantized_weights_of_its_own(ggml):
+def test_claims_only_whole_quantized_weights_of_its_own(ggml):
     context = ggml.context
     on_cpu = ggml.tensor("q4_k", 32, 256)
     ggml.allocate(ggml.backend_cpu_buffer_type())
@@ -69,9 +68,25 @@ def test_claims_only_products_by_whole_quantized_weights_of_its_own(ggml):
     assert not ggml.claims(ggml.mul_mat(context, ggml.view_2d(context, w, 256, 16, 144, 0), x))
     assert not ggml.claims(ggml.mul_mat(context, ggml.tensor("f16", 32, 256), x))
     assert not ggml.claims(ggml.mul_mat(context, w, ggml.tensor("f16", 2, 256)))
-    assert not ggml.claims(ggml.get_rows(context, w, ggml.tensor("i32", 2)))
+    assert not ggml.claims(ggml.get_rows(context, on_cpu, ggml.tensor("i32", 2)))
     assert not ggml.claims(ggml.add(context, x, x))
-    assert not ggml.claims(ggml.mul_mat(context, ggml.set_name(w, b"token_embd.weight"), x))
+
+
+@pytest.mark.parametrize("stack", [(), (2, 3)])
+def test_reads_rows(ggml, stack, capfd):
+    blocks, values = random_blocks("q4_k", (*stack, 20, 256))
+    numbers = np.random.default_rng(1).integers(20, size=(*stack, 7), dtype=np.int32)
+    w, ids = ggml.tensor("q4_k", *values.shape), ggml.tensor("i32", *numbers.shape)
+    node = ggml.get_rows(ggml.context, w, ids)
+    ggml.allocate()
+    ggml.write(w, blocks)
+    ggml.write(ids, numbers)
+    assert relative_error(ggml.compute(node), np.take_along_axis(values, numbers[..., None], -2).ravel()) < 1e-6
+
+    ggml.write(ids, np.array([20], np.int32))
+    with pytest.raises(RuntimeError):
+        ggml.compute(node)
+    assert "20" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("x_shape", [(1, 512), (33, 512), (2, 3, 2, 512)])
@@ -188,9 +203,7 @@ def test_releases_the_pages_of_a_shared_mapping_and_of_no_other(ggml, tmp_path, 
 
 def test_follows_the_thread_count(ggml):
     threads = rj.cpu_threads()
-    ggml.callback(rj.set_cpu_threads, threads)
-    address = ggml.backend_reg_get_proc_address(ggml.entry, b"ggml_backend_set_n_threads")
-    ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int)(address)(ggml.backend, threads + 1)
+    ggml.set_threads(threads + 1)
     ggml.compute(Product(ggml).node)
     assert rj.cpu_threads() == threads + 1
 

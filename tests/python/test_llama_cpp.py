@@ -22,7 +22,7 @@ def real_model(mix):
     return PEERS / f"models/SmolLM2-135M-Instruct-{mix}.gguf"
 
 
-@pytest.mark.parametrize(("operation", "least"), [("MUL_MAT", 1000), ("MUL_MAT_ID", 900)])
+@pytest.mark.parametrize(("operation", "least"), [("MUL_MAT", 1000), ("MUL_MAT_ID", 900), ("GET_ROWS", 30)])
 def test_ggmls_own_tests_run_and_pass(operation, least):
     options = ["-b", "RUDAJIT", "-o", operation]
     run = run_tool("test-backend-ops", *options, environment={"GGML_BACKEND_PATH": str(BACKEND)})
