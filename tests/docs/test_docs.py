@@ -64,7 +64,7 @@ def remove(*paths):
 
 
 @pytest.fixture(scope="module")
-def reader(tmp_path_factory):
+def shared_reader(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs")
     checkout, prefix, home = folder / "checkout", folder / "prefix", folder / "home"
     copy_checkout(checkout)
@@ -91,13 +91,27 @@ def reader(tmp_path_factory):
     remove(folder)
 
 
+@pytest.fixture
+def reader(shared_reader):
+    """What a test leaves in the checkout goes, but for the build."""
+    kept = {*shared_reader.checkout.iterdir(), shared_reader.checkout / "build"}
+    yield shared_reader
+    remove(*set(shared_reader.checkout.iterdir()) - kept)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_page_runs(reader, page, tmp_path):
-    kept = {*reader.checkout.iterdir(), reader.checkout / "build"}
-    try:
-        reader.run(session_of(page, tmp_path, SHELL_LABELS))
-    finally:
-        remove(*set(reader.checkout.iterdir()) - kept)
+    reader.run(session_of(page, tmp_path, SHELL_LABELS))
+
+
+def test_the_tutorial_is_short_and_compiles_only_once(reader, tmp_path):
+    blocks = {block.label: block.text for block in blocks_of(ROOT / "docs/own-kernels.md")}
+    assert len(blocks["cuda row_norms.cu"].splitlines()) < 40
+    (reader.checkout / "row_norms.cu").write_text(blocks["cuda row_norms.cu"])
+    reader.run("rudajit sample sample.gguf")
+    program = f"RUDAJIT_CACHE_DIR={tmp_path} python -c {shlex.quote(blocks['python'])}"
+    assert int(reader.run(program)) > 0
+    assert int(reader.run(program)) == 0
 
 
 def check_without_running(reader, commands):
