@@ -10,6 +10,7 @@
 #include "codegen/environment.hpp"
 #include "rudajit/device.hpp"
 #include "rudajit/error.hpp"
+#include "runtime/device/cpu/team_account.hpp"
 
 // As the OpenMP standard declares them. GCC's omp.h is one that Clang's tools cannot read.
 extern "C" {
@@ -28,6 +29,8 @@ namespace {
 constexpr int max_threads = 1024;
 
 std::atomic<int> chosen_threads{0};
+// Each calling thread has a team of its own.
+[[maybe_unused]] thread_local TeamAccount account;
 
 // A child has none of the pool's threads, and libgomp would wait for them for ever.
 [[maybe_unused]] const int registered =
@@ -52,18 +55,38 @@ struct alignas(128) Queue {
   std::atomic<std::int64_t> next{0};
 };
 
-/// `work(worker, team)`. Inside a caller's parallel region, the team may be smaller than was asked for.
+/// `work(worker, team, goes_on)` takes tasks while `goes_on()`, and a later call takes those that are left. Inside a
+/// caller's parallel region, the team may be smaller than was asked for.
 template <class Work>
 void on_every_worker(int workers, const Work& work) {
+  const auto always = [] { return true; };
 #ifdef __SANITIZE_THREAD__
   // ThreadSanitizer cannot see libgomp's barriers.
   std::vector<std::jthread> threads;
-  for (int worker = 1; worker < workers; ++worker) threads.emplace_back(work, worker, workers);
-  work(0, workers);
+  for (int worker = 1; worker < workers; ++worker) threads.emplace_back(work, worker, workers, always);
+  work(0, workers, always);
 #else
+  using Clock = TeamAccount::Clock;
+  // More threads than cores are the user's wish, and libgomp does not let those spin.
+  static const int cores = available_cores();
+  Clock::time_point start = Clock::now();
+  if (account.rests_at(start) && workers <= cores) {
+    const Clock::time_point end = start + TeamAccount::patience;
+    work(0, 1, [&] { return (start = Clock::now()) < end; });
+    if (start < end) return;
+  }
+  Clock::duration alone{};
   // The whole team even for few tasks: libgomp ends the threads that a smaller one leaves out.
 #pragma omp parallel num_threads(workers)
-  work(omp_get_thread_num(), omp_get_num_threads());
+  {
+    const int worker = omp_get_thread_num();
+    const int team = omp_get_num_threads();
+    const Clock::time_point began = worker == 0 ? Clock::now() : Clock::time_point();
+    work(worker, team, always);
+    if (worker == 0) alone = (Clock::now() - began) * team;
+  }
+  const Clock::time_point end = Clock::now();
+  account.enter(end, end - start, alone);
 #endif
 }
 
@@ -90,8 +113,12 @@ void parallel_for(std::int64_t count, int workers, Task task, const void* contex
     return;
   }
   Queue queue;
-  on_every_worker(workers, [&queue, count, task, context](int worker, int /*team*/) {
-    for (std::int64_t index = queue.next++; index < count; index = queue.next++) task(context, index, worker);
+  on_every_worker(workers, [&queue, count, task, context](int worker, int /*team*/, const auto& goes_on) {
+    while (goes_on()) {
+      const std::int64_t index = queue.next++;
+      if (index >= count) return;
+      task(context, index, worker);
+    }
   });
 }
 
@@ -105,10 +132,10 @@ void parallel_for(Shares shares, int workers, Task task, const void* context) {
   Queue* queues = own_queues.data();
   for (int share = 0; share < shares.count; ++share) queues[share].next.store(0, std::memory_order_relaxed);
 
-  on_every_worker(workers, [=](int worker, int team) {
+  on_every_worker(workers, [=](int worker, int team, const auto& goes_on) {
     const auto work_on = [&](std::int64_t share, int end) {
       std::atomic<std::int64_t>& next = queues[share].next;
-      while (next.load(std::memory_order_relaxed) < end) {
+      while (next.load(std::memory_order_relaxed) < end && goes_on()) {
         if (const std::int64_t index = next++; index < shares.tasks_each) {
           task(context, share * shares.tasks_each + index, worker);
         }
