@@ -100,6 +100,7 @@ bench-%: tools/bench/%/main.cpp configure
 
 python-bench-%: tools/bench/python/%_bench.py python
 	@scripts/setup.sh test
+	$(if $(filter survey,$*),@cmake --build $(BUILD) --target rudajit-survey)
 	@$(python_env) .venv/bin/python $< $(ARGS)
 
 llama-bench: ggml-backend

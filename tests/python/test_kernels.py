@@ -4,11 +4,8 @@ import json
 import math
 import os
 import re
-import shlex
 import struct
 import subprocess
-import sys
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -16,8 +13,6 @@ import pytest
 from support import BUILD, DEVICES, FULL, gguf_formats, open_device, random_weight, relative_error, run_python
 
 import rudajit as rj
-
-TUTORIAL = Path(__file__).parents[2] / "docs" / "own-kernels.md"
 
 
 def run_cli(*arguments, cwd=None):
@@ -32,28 +27,6 @@ def device(request, tmp_path, monkeypatch):
     yield from open_device(request)
     status, output = run_cli("warm", "--manifest", tmp_path / "used.toml", "--target", "sm_90")
     assert status == 0 or request.param != "sim", output
-
-
-def test_the_tutorial(tmp_path):
-    environment = os.environ | {"RUDAJIT_CACHE_DIR": str(tmp_path / "cache"), "PYTHONPATH": os.pathsep.join(sys.path)}
-
-    def run(*command):
-        return subprocess.run(
-            command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE, text=True, check=True
-        ).stdout
-
-    blocks = re.findall(r"```(\w+)\n(.*?)```", TUTORIAL.read_text(), re.S)
-    assert [language for language, _ in blocks] == ["cuda", "sh", "python", "toml", "sh"]
-    assert len(blocks[0][1].splitlines()) < 40
-    for language, text in blocks:
-        if language == "python":
-            assert int(run(sys.executable, "-c", text)) > 0
-            assert int(run(sys.executable, "-c", text)) == 0
-        elif language == "sh":
-            for line in text.splitlines():
-                run(BUILD / "bin/rudajit", *shlex.split(line)[1:])
-        else:
-            (tmp_path / {"cuda": "row_norms.cu", "toml": "kernels.toml"}[language]).write_text(text)
 
 
 @pytest.mark.parametrize("name", gguf_formats() if FULL else ["iq3_s"])

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 import torch
-import torch.nn.functional as F  # noqa: N812
+import torch.nn.functional as F
 from survey_native import random_weight
 from torch import Tensor
 from transformers.models.qwen3_next import modeling_qwen3_next as qwen
@@ -122,7 +122,9 @@ def gather(s: Setting) -> Case:
     w, dense = s.weight(n, k)
     indices = torch.randint(n, (count, 1 if s.layout == "contiguous" else 2))[:, 0]
     peer = partial(F.embedding, indices, dense)
-    return Case("gather", f"{w.format} {count} of {n}x{k}", [indices], typed(s.dtype), peer, w, 0, w.nbytes // n * count)
+    return Case(
+        "gather", f"{w.format} {count} of {n}x{k}", [indices], typed(s.dtype), peer, w, 0, w.nbytes // n * count
+    )
 
 
 def dequantize(s: Setting) -> Case:

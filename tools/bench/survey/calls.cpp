@@ -8,9 +8,8 @@
 #include "tools/bench/limits.hpp"
 #include "tools/support/random_data.hpp"
 
+namespace rudajit::bench {
 namespace {
-
-using namespace rudajit;
 
 /// The arrays are the operation's inputs and then its outputs, in the order of its arguments.
 struct Arguments {
@@ -130,8 +129,10 @@ void survey_call_c(int times) {
 
 /// Operations a second, in f32 or in int8.
 double survey_peak(int threads, int precision) {
-  bench::Options options;
+  Options options;
   options.threads = threads;
-  return 1 / bench::peak_runner(options, static_cast<Precision>(precision)).seconds_per_call();
+  return 1 / peak_runner(options, static_cast<Precision>(precision)).seconds_per_call();
 }
 }
+
+}  // namespace rudajit::bench
