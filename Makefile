@@ -58,7 +58,7 @@ llama-cli: configure
 wheel:
 	@scripts/setup.sh python
 	@CXX="$${CXX:-c++}" CMAKE_ARGS="-DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DRUDAJIT_CUDA_ROOT=$(CURDIR)/.cache/cuda $(CMAKE_FLAGS)" \
-	  .venv/bin/pip wheel . --no-deps --no-build-isolation --wheel-dir "$(WHEELS)" -C build-dir="$(BUILD)-wheel"
+	  .venv/bin/pip wheel . --no-deps --no-build-isolation --wheel-dir "$(WHEELS)" --config-settings=build-dir="$(BUILD)-wheel"
 
 test: test-cpp test-python
 

@@ -11,7 +11,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 packages=(
-  ca-certificates ccache cmake g++ make ninja-build python3 python3-venv
+  ca-certificates ccache cmake g++ make ninja-build pkgconf python3 python3-venv
   clang-22 libclang-22-dev libpolly-22-dev lld-22 llvm-22-dev libzstd-dev zlib1g-dev
   doctest-dev libboost-context-dev libcli11-dev libfmt-dev libspdlog-dev libtomlplusplus-dev libxxhash-dev
   nlohmann-json3-dev
@@ -25,7 +25,7 @@ wheels=()
 case ${1:-} in
   qemu) packages+=(qemu-user) ;;
   python) packages+=(python3-dev) wheels=("${to_build[@]}") ;;
-  test) packages+=(git pkgconf time) wheels=("${to_test[@]}") ;;
+  test) packages+=(git time) wheels=("${to_test[@]}") ;;
   lint)
     packages+=(clang-format-22 clang-tidy-22 git libomp-22-dev shellcheck)
     wheels=("${to_test[@]}" ruff==0.17.8 mypy==2.5.0)
