@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <numeric>
 #include <random>
@@ -79,6 +80,41 @@ void check_flip(const Device& device, std::array<int64_t, 3> shape, int bits, in
     flip(device, {x.data(), DType::uint8, shape}, axes, {result->data(), DType::uint8, shape});
     CHECK_MESSAGE(result->read() == expected, a, " x ", b, " x ", c, ", axes ", bits);
   }
+}
+
+/// From an [a, b] matrix of elements of `bytes`, every `step`-th of its columns, as rows if it `transposes`.
+struct View {
+  int64_t a;
+  int64_t b;
+  int64_t bytes;
+  bool transposes = true;
+  int64_t step = 1;
+};
+
+void check_view(const Device& device, const View& view, int bits) {
+  const Bytes values = seeded<std::uint8_t>(view.a * view.b * view.bytes, 255);
+  std::array<int64_t, 3> shape{view.a, (view.b + view.step - 1) / view.step, view.bytes};
+  std::array<int64_t, 3> strides{view.b * view.bytes, view.step * view.bytes, 1};
+  if (view.transposes) {
+    std::swap(shape[0], shape[1]);
+    std::swap(strides[0], strides[1]);
+  }
+  Bytes expected;
+  for (int64_t i = 0; i < shape[0]; ++i) {
+    for (int64_t j = 0; j < shape[1]; ++j) {
+      const auto* element = &values[((bits & 1) != 0 ? shape[0] - 1 - i : i) * strides[0] +
+                                    ((bits & 2) != 0 ? shape[1] - 1 - j : j) * strides[1]];
+      expected.insert(expected.end(), element, element + view.bytes);
+    }
+  }
+  const Placed x(device, values, 1);
+  const Placed out(device, Bytes(expected.size() + 64), 3);
+  const std::array axes{0, 1};
+  flip(device, {x.data(), DType::uint8, shape, strides},
+       std::span(axes).subspan(bits == 2 ? 1 : 0, std::popcount(static_cast<unsigned>(bits))),
+       {out.data(), DType::uint8, shape});
+  expected.resize(expected.size() + 64);
+  CHECK_MESSAGE((out.read() == expected), view.a, " x ", view.b, " of ", view.bytes, ", axes ", bits);
 }
 
 /// Along the middle axis.
@@ -230,6 +266,33 @@ TEST_CASE("flip, scan and runs are right on every level of CPU, at any address")
     }
     for (const int64_t fields : is_full() ? std::vector<int64_t>{1, 3, 5, 6, 8, 31, 33} : std::vector<int64_t>{3}) {
       check_runs(device, 300'007 / fields, fields, fields % 2 == 1, 1);
+    }
+  }
+}
+
+TEST_CASE("transposed and stepped inputs are flipped on every level of CPU") {
+  for (const std::string name : {"x86-64", "x86-64-v3", "x86-64-v4", "x86-64-v4-vnni", "armv8-a", "armv8.2-a"}) {
+    const bool usual = name == "x86-64-v3" || name == "x86-64-v4-vnni" || name == "armv8.2-a";
+    if (!cpu_runs(Target::named(name).cpu) || (!is_full() && !usual)) continue;
+    CAPTURE(name);
+    const Device device = Device::open("cpu:" + name);
+    for (const int64_t bytes : is_full() ? std::vector<int64_t>{1, 2, 3, 4, 5, 8, 12, 16} : std::vector<int64_t>{4}) {
+      for (int bits = 0; bits < 4; ++bits) {
+        for (const int64_t rows : {64, 128, 131, 300}) check_view(device, {rows, 1100 - rows, bytes}, bits);
+        if (!is_full()) continue;
+        for (const int64_t few : {3, 7, 20}) {
+          check_view(device, {few, 20'001, bytes}, bits);
+          check_view(device, {20'001, few, bytes}, bits);
+          check_view(device, {5, 70 * few + 1, bytes, false, few}, bits);
+          check_view(device, {5, 2000 * few + 1, bytes, false, few}, bits);
+        }
+      }
+      // Beyond the caches.
+      check_view(device, {(17 << 20) / 1501 / bytes, 1501, bytes}, 3);
+      if (!is_full()) continue;
+      check_view(device, {1024, (17 << 10) / bytes, bytes}, 0);
+      check_view(device, {3, (6 << 20) / bytes + 1, bytes}, 1);
+      check_view(device, {(6 << 20) / bytes + 1, 3, bytes}, 1);
     }
   }
 }

@@ -51,6 +51,15 @@ def test_a_transposed_input_is_flipped_too(device):
         assert same_bits(device.numpy(rj.flip(device.array(values).T, axes)), np.flip(values.T, axes))
 
 
+@pytest.mark.parametrize("dtype", EVERY_TYPE if FULL else ["uint8"])
+def test_planes_channels_and_steps(device, dtype):
+    values = random_bits(np.random.default_rng(13), (2, 3, 701, 3), dtype_named(dtype))
+    planes, pixels = np.ascontiguousarray(values[..., 0]), values[:, 0]
+    for source, axes in [(planes, (2,)), (pixels, (1,)), *([(planes, (1,)), (pixels, (0, 2))] if FULL else [])]:
+        flipped = rj.flip(device.array(source).swapaxes(1, 2), axes)
+        assert same_bits(device.numpy(flipped), np.flip(source.swapaxes(1, 2), axes))
+
+
 def test_arrays_beyond_the_caches(device):
     if device.name.startswith("sim"):
         pytest.skip("too large for the simulator")

@@ -2,7 +2,10 @@
 #include "runtime/ops/arrays/flip_plans.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <numeric>
 
+#include "runtime/ops/host/geometry.hpp"
 #include "runtime/ops/parameters.hpp"
 
 namespace rudajit::arrays {
@@ -20,7 +23,27 @@ const KernelTemplate blocks_kernel{.name = "flip_blocks",
                                    .header = "host/arrays/flip.hpp",
                                    .symbol = "rudajit::host::FlipBlocks",
                                    .parameters = blocks_parameters,
-                                   .summary = "flip of strided or transposed elements"};
+                                   .summary = "flip of any strides, an element at a time"};
+
+const std::array squares_parameters{blocks_parameters[0], integer_parameter("side", 4, 1, 64)};
+const KernelTemplate squares_kernel{.name = "flip_squares",
+                                    .header = "host/arrays/flip_squares.hpp",
+                                    .symbol = "rudajit::host::FlipSquares",
+                                    .parameters = squares_parameters,
+                                    .summary = "flip of an input whose fastest axis is not the output's"};
+
+/// Each more costs a vector one more shuffle.
+constexpr int most_woven = 16;
+const std::array woven_parameters{blocks_parameters[0], integer_parameter("step", 2, -most_woven, most_woven),
+                                  integer_parameter("planes", 1, 1, most_woven)};
+const KernelTemplate woven_kernel{.name = "flip_woven",
+                                  .header = "host/arrays/flip_woven.hpp",
+                                  .symbol = "rudajit::host::FlipWoven",
+                                  .parameters = woven_parameters,
+                                  .summary = "flip of elements that lie evenly apart, or in a few planes"};
+
+/// How far ahead memory is asked for.
+constexpr i64 lead_bytes = 4096;
 
 /// The bytes that one instruction permutes.
 int window_bytes(const Target& target) {
@@ -29,6 +52,13 @@ int window_bytes(const Target& target) {
 
 bool permutes(const Units& units, const Target& target) {
   return units.has_reversed_rows() && units.bytes <= window_bytes(target);
+}
+
+/// Streaming pays where the output has long stretches with no gap.
+bool streams(const Layout& layout) {
+  i64 stretch = 1;
+  for (const Extent& extent : layout.extents()) stretch *= extent.out == stretch ? extent.size : 1;
+  return elements_in(layout.extents()) >= least_streamed_bytes && stretch >= piece_bytes;
 }
 
 void fill_table(FlipRowsArguments& arguments, const Cells& cells, int window) {
@@ -66,22 +96,15 @@ void copy_rows(Launcher& launcher, const Layout& layout, CopyKind kind, bool per
     set_pieces(arguments.pieces, cells.row, piece_cells, cells.bytes, cells.outer);
   }
 
-  // Streaming pays where the output has long stretches with no gap.
-  i64 stretch = 1;
-  for (const Extent& extent : layout.extents()) stretch *= extent.out == stretch ? extent.size : 1;
   const i64 bytes = elements_in(layout.extents());
-  arguments.streams = kind == CopyKind::apart && bytes >= least_streamed_bytes && stretch >= piece_bytes;
+  arguments.streams = kind == CopyKind::apart && streams(layout);
   arguments.prefetches = bytes >= least_streamed_bytes / 8;
   arguments.tasks = launcher.tasks(bytes, arguments.pieces.count);
   launcher.launch(host_launch({rows_kernel, launcher.target, {permuted}}, arguments.tasks), arguments);
 }
 
-void copy_on_host(Launcher& launcher, const Layout& layout, CopyKind kind) {
+void copy_blocks(Launcher& launcher, const Layout& layout, CopyKind kind) {
   const Units units(layout);
-  const bool permuted = permutes(units, launcher.target);
-  if (permuted || units.bytes > most_element_bytes || units.axes.empty()) {
-    return copy_rows(launcher, layout, kind, permuted);
-  }
   const int square_side = units.bytes < 4 ? 128 : 64;
   const int block_elements = square_side * square_side;
   const std::size_t second = fastest_input_axis(units.axes);
@@ -94,6 +117,156 @@ void copy_on_host(Launcher& launcher, const Layout& layout, CopyKind kind) {
   launcher.launch(host_launch(variant, arguments.tasks), arguments);
 }
 
+/// For an input that is contiguous along axis `second`, one way or the other.
+class SquaresPlan {
+ public:
+  SquaresPlan(Launcher& launcher, const Layout& layout, std::size_t second)
+      : launcher_(launcher), units_(layout), second_(second), bytes_(elements_in(layout.extents())) {
+    std::ranges::copy(units_.axes, axes_.begin());
+    arguments_.ends = ends_of(layout, false);
+    if (slow().in < 0) axes_[second] = slow().reversed(arguments_.ends.in, arguments_.ends.out);
+  }
+
+  void run() {
+    const int element_bytes = static_cast<int>(units_.bytes);
+    const int vector_bytes = host::vector_bytes_of(launcher_.target);
+    const int padded = padded_bytes(element_bytes);
+    const auto shorter = static_cast<i64>(std::bit_ceil(static_cast<u64>(std::min(fast().size, slow().size))));
+    const int side = static_cast<int>(std::clamp<i64>(shorter * padded, 16, vector_bytes)) / padded;
+    const int band = band_columns(element_bytes, side, vector_bytes);
+    const int rows = round_up(block_rows(), side);
+    set_blocks(arguments_, std::span(axes_).first(units_.axes.size()), second_, round_up(block_columns(rows), band),
+               rows);
+    set_prefetches(side, band);
+    arguments_.streams = bytes_ >= least_streamed_bytes && fast().size * element_bytes >= least_streamed_row_bytes;
+    arguments_.tasks = launcher_.tasks(bytes_, arguments_.blocks);
+    Launch launch = host_launch({squares_kernel, launcher_.target, {element_bytes, side}}, arguments_.tasks);
+    launch.shared_bytes = arguments_.streams ? rows * line_bytes : 0;
+    launcher_.launch(launch, arguments_);
+  }
+
+ private:
+  static constexpr int line_bytes = 64;
+  /// Shorter rows of the output share too many of their lines with others.
+  static constexpr i64 least_streamed_row_bytes = 512;
+
+  [[nodiscard]] const Extent& fast() const { return axes_[0]; }
+  [[nodiscard]] const Extent& slow() const { return axes_[second_]; }
+
+  /// A core's own cache holds two bands of a block, and a line of scratch for each of its rows.
+  [[nodiscard]] int block_rows() const {
+    const i64 affordable = most_scratch_bytes(bytes_) / 2 / launcher_.processors / line_bytes + 1;
+    const i64 most = std::min({i64{1024}, 4096 / units_.bytes, affordable});
+    return static_cast<int>(divide_up(slow().size, divide_up(slow().size, most)));
+  }
+
+  /// A cut costs each row a line that is not streamed, so there are only as many as even out the threads' shares.
+  [[nodiscard]] int block_columns(int rows) const {
+    constexpr i64 most = 1 << 20;
+    const i64 uncut = bytes_ / (units_.bytes * fast().size * slow().size) * divide_up(slow().size, rows);
+    const i64 tasks = launcher_.tasks(bytes_, bytes_);
+    const i64 threads = std::min<i64>(tasks, launcher_.processors);
+    const i64 cuts = uncut >= tasks ? 1 : std::min(divide_up(tasks, uncut), fast().size * units_.bytes / 4096 + 1);
+    return static_cast<int>(std::min(
+        most, divide_up(fast().size, uncut >= tasks ? 1 : round_up(cuts, threads / std::gcd(uncut, threads)))));
+  }
+
+  void set_prefetches(int side, int band) {
+    const i64 stride = fast().in;
+    arguments_.fetches_rows =
+        std::abs(stride) > std::max<i64>(2 * slow().size * units_.bytes, line_bytes) || std::abs(stride) > 1024;
+    arguments_.ahead.in = fast().size > band ? band * stride
+                          : arguments_.outer.axis[1].size.value > 1 || units_.axes.size() == 2
+                              ? arguments_.outer.axis[1].in
+                              : arguments_.outer.axis[2].in;
+    if (!arguments_.fetches_rows) {
+      // Small matrices are passed in the direction of the axis that holds them.
+      const bool small = fast().size * std::abs(stride) <= 8 * lead_bytes && units_.axes.size() > 2;
+      const i64 columns = std::min<i64>(band, fast().size);
+      const i64 lead = std::max((small ? fast().size : band) * std::abs(stride), lead_bytes);
+      const i64 direction = small ? axes_[second_ == 1 ? 2 : 1].in : stride;
+      arguments_.ahead.in = std::min<i64>(0, (columns - 1) * stride) + (direction < 0 ? -lead : lead);
+    }
+    const bool short_rows = std::abs(slow().out) <= 1024;
+    arguments_.ahead.out =
+        short_rows ? slow().out * std::max<i64>(side, lead_bytes / std::abs(slow().out)) : band * units_.bytes;
+  }
+
+  Launcher& launcher_;
+  Units units_;
+  std::size_t second_;
+  i64 bytes_;
+  std::array<Extent, max_axes> axes_;
+  FlipSquaresArguments arguments_;
+};
+
+/// The output is contiguous along axis `along`, which is 1 behind an axis of planes. `channels` is another axis, or 0.
+void copy_woven(Launcher& launcher, const Layout& layout, std::size_t along, std::size_t channels) {
+  // With channels, the first-level cache holds a piece's input.
+  constexpr i64 piece_input_bytes = 32 << 10;
+
+  const Units units(layout);
+  const Extent& row = units.axes[along];
+  const Extent one{1, 0, 0};
+  const Extent planes = along > 0 ? units.axes[0] : one;
+  const Extent turns = channels > 0 ? units.axes[channels] : one;
+  std::array<Extent, max_axes> rest;
+  std::size_t rank = 0;
+  for (std::size_t i = along + 1; i < units.axes.size(); ++i) {
+    if (i != channels) rest[rank++] = units.axes[i];
+  }
+  const i64 apart = std::abs(row.in) / units.bytes;
+  const bool baked = row.in % units.bytes == 0 && apart <= std::min<i64>(most_woven, 64 / units.bytes);
+  const i64 each = round_up(piece_input_bytes / (units.bytes * std::max(turns.size, planes.size)), 64);
+
+  FlipWovenArguments arguments;
+  arguments.ends = ends_of(layout, false);
+  arguments.streams = streams(layout) && (channels == 0 || row.size * units.bytes >= piece_bytes);
+  arguments.stride = row.in;
+  arguments.plane_stride = planes.in;
+  arguments.channels = turns.axis();
+  arguments.ahead = channels > 0 ? std::min(each, row.size) * row.in : row.in < 0 ? -lead_bytes : lead_bytes;
+  arguments.fetched_vectors = baked ? static_cast<int>(divide_up(apart, turns.size)) : 0;
+  set_pieces(arguments.pieces, row, each, 1, std::span(rest).first(rank));
+  arguments.tasks = launcher.tasks(2 * elements_in(layout.extents()), arguments.pieces.count);
+  const int step = baked ? static_cast<int>(row.in / units.bytes) : 0;
+  const Variant variant(woven_kernel, launcher.target,
+                        {static_cast<int>(units.bytes), step, static_cast<int>(planes.size)});
+  launcher.launch(host_launch(variant, arguments.tasks), arguments);
+}
+
+void copy_on_host(Launcher& launcher, const Layout& layout, CopyKind kind) {
+  // Less is not worth a kernel of its own.
+  constexpr i64 least_vector_elements = 1024;
+  constexpr i64 least_side = 4;
+
+  const Units units(layout);
+  const bool permuted = permutes(units, launcher.target);
+  if (permuted || units.bytes > most_element_bytes || units.axes.empty()) {
+    return copy_rows(launcher, layout, kind, permuted);
+  }
+  const std::span<const Extent> axes = units.axes;
+  const Extent& fast = axes[0];
+  if (kind != CopyKind::apart || fast.out != units.bytes || elements_in(axes) < least_vector_elements) {
+    return copy_blocks(launcher, layout, kind);
+  }
+  const std::size_t second = fastest_input_axis(axes);
+  const Extent& slow = axes[second];
+  const bool transposes = second > 0 && std::abs(slow.in) == units.bytes;
+  if (std::has_single_bit(static_cast<u64>(units.bytes))) {
+    const i64 lanes = host::vector_bytes_of(launcher.target) / units.bytes;
+    const i64 few = std::clamp<i64>(lanes / 2, least_side - 1, most_woven);
+    if (transposes && second == 1 && fast.size <= few && slow.size >= lanes && slow.out == fast.size * units.bytes) {
+      return copy_woven(launcher, layout, 1, 0);
+    }
+    // Each channel reads all their lines again.
+    const bool has_channels = std::abs(fast.in) <= std::min<i64>(few, most_woven / 2) * units.bytes && slow.size <= few;
+    if (fast.size >= lanes && (second == 0 || has_channels)) return copy_woven(launcher, layout, 0, second);
+  }
+  if (transposes && std::min(fast.size, slow.size) >= least_side) return SquaresPlan(launcher, layout, second).run();
+  copy_blocks(launcher, layout, kind);
+}
+
 std::size_t inner_axes_on_host(const Layout& layout, const Target& target) {
   return permutes(Units(layout), target) ? Cells(layout, window_bytes(target)).inner.size() : 0;
 }
@@ -101,8 +274,9 @@ std::size_t inner_axes_on_host(const Layout& layout, const Target& target) {
 }  // namespace
 
 const FlipPlanner& host_flip() {
-  static constexpr FlipPlanner planner{inner_axes_on_host, copy_on_host,
-                                       [] { return std::vector{&rows_kernel, &blocks_kernel}; }};
+  static constexpr FlipPlanner planner{
+      inner_axes_on_host, copy_on_host,
+      [] { return std::vector{&rows_kernel, &squares_kernel, &woven_kernel, &blocks_kernel}; }};
   return planner;
 }
 

@@ -106,11 +106,7 @@ Divisor divisor(i64 value) {
 
 void Layout::add(Extent extent) {
   if (extent.size == 1) return;
-  if (extent.out < 0) {
-    in += (extent.size - 1) * extent.in;
-    out += (extent.size - 1) * extent.out;
-    extent = {extent.size, -extent.in, -extent.out};
-  }
+  if (extent.out < 0) extent = extent.reversed(in, out);
   std::size_t place = rank_++;
   for (; place > 0 && extents_[place - 1].out > extent.out; --place) extents_[place] = extents_[place - 1];
   extents_[place] = extent;

@@ -16,6 +16,9 @@ namespace rudajit::arrays {
 /// Output of this size would not stay in a CPU's caches beside its input.
 inline constexpr i64 least_streamed_bytes = i64{16} << 20;
 
+/// What the docs promise.
+constexpr i64 most_scratch_bytes(i64 input_bytes) { return input_bytes / 100 + 1'000'000; }
+
 /// Where a plan's launches go: to a device, or, for a manifest, into a list of variants.
 class Launcher {
  public:
@@ -89,6 +92,12 @@ struct Extent {
 
   /// Whether both sides step forwards by `bytes`.
   [[nodiscard]] bool is_dense(i64 bytes) const { return in == bytes && out == bytes; }
+  /// The same elements from the other end, to which it moves the two pointers.
+  [[nodiscard]] Extent reversed(u8*& from, u8*& to) const {
+    from += (size - 1) * in;
+    to += (size - 1) * out;
+    return {size, -in, -out};
+  }
   [[nodiscard]] Axis axis() const { return {divisor(size), in, out}; }
 };
 

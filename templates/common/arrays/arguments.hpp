@@ -94,6 +94,37 @@ struct FlipRowsArguments {
   Pieces pieces;
 };
 
+struct FlipSquaresArguments : BlocksArguments {
+  bool streams;       ///< and then a thread's scratch has a line for each row of a block
+  bool fetches_rows;  ///< the input's rows lie apart, so they are prefetched one by one
+  Offsets<> ahead;    ///< from a band to what is worth prefetching
+};
+
+/// Of an element while it is transposed.
+RJ_FN constexpr int padded_bytes(int element_bytes) {
+  int bytes = 1;
+  while (bytes < element_bytes) bytes *= 2;
+  return bytes;
+}
+
+/// The input's rows that are read side by side. They give a row of the output at least two lines.
+RJ_FN constexpr int band_columns(int element_bytes, int side, int vector_bytes) {
+  const int padded = padded_bytes(element_bytes);
+  return side * padded < vector_bytes ? side : (padded == element_bytes ? 128 : 256) / padded;
+}
+
+struct FlipWovenArguments {
+  Ends ends;
+  i64 tasks;
+  bool streams;
+  i64 stride;
+  i64 plane_stride;
+  Axis channels;        ///< rows that share the lines of their input, and so take turns within a piece
+  i64 ahead;            ///< from a piece's input to what is worth prefetching
+  int fetched_vectors;  ///< of each plane, for one that is written
+  Pieces pieces;
+};
+
 /// What the threads share that walk one array's tiles in order.
 struct Chain {
   i64 tiles;

@@ -67,7 +67,7 @@ struct FlipRows {
 #ifdef __AVX512VBMI__
     return as<Window>(__builtin_ia32_permvarqi512(as<Chars>(bytes), as<Chars>(table)));
 #elif defined(__SSSE3__)
-    return as<Window>(__builtin_ia32_pshufb128(as<Vector<char, width>>(bytes), as<Vector<char, width>>(table)));
+    return as<Window>(__builtin_ia32_pshufb128(as<Vector<char, width> >(bytes), as<Vector<char, width> >(table)));
 #elif defined(__aarch64__)
     asm("tbl %0.16b, {%0.16b}, %1.16b" : "+w"(bytes) : "w"(table));
     return bytes;
@@ -134,7 +134,7 @@ struct FlipRows {
   }
 };
 
-/// For any strides. Where the input runs along the second axis, squares of elements are transposed in registers.
+/// For any strides, an element at a time.
 template <int ElementBytes>
 struct FlipBlocks {
   using Arguments = arrays::BlocksArguments;
@@ -143,44 +143,15 @@ struct FlipBlocks {
     u8 bytes[ElementBytes];
   };
 
-  static constexpr bool transposes = ElementBytes <= 8 && (ElementBytes & (ElementBytes - 1)) == 0;
-  static constexpr int side = transposes ? lesser(16, vector_bytes / ElementBytes) : 1;
-  using Lane = Choose<ElementBytes == 8, u64, Choose<ElementBytes == 4, u32, Choose<ElementBytes == 2, u16, u8>>>;
-
-  /// `from` has rows that are contiguous, forwards or backwards; `to` gets them as columns.
-  static RJ_FN void move_square(u8* to, i64 to_stride, const u8* from, i64 from_stride, bool backwards) {
-    if (backwards) {
-      from -= (side - 1) * ElementBytes;
-      to += (side - 1) * to_stride;
-      to_stride = -to_stride;
-    }
-    Vector<Lane, side> rows[side];
-    RJ_UNROLL
-    for (int i = 0; i < side; ++i) rows[i] = load<Vector<Lane, side>>(from + i * from_stride);
-    transpose(rows);
-    RJ_UNROLL
-    for (int i = 0; i < side; ++i) store(to + i * to_stride, rows[i]);
-  }
-
   static void run(const Arguments& arguments, i64 task, void* /*scratch*/) {
     const arrays::Axis fast = arguments.inner[0];
     const arrays::Axis slow = arguments.inner[1];
     const bool swaps = arguments.ends.swaps;
-    const bool squares =
-        transposes && !swaps && fast.out == ElementBytes && (slow.in == ElementBytes || slow.in == -ElementBytes);
     const Share share(task, arguments.tasks, arguments.blocks);
     for (i64 block = share.first; block < share.first + share.count; ++block) {
       const arrays::BlockPlace place(arguments, static_cast<u64>(block));
-      const int square_columns = squares ? place.columns / side * side : 0;
-      const int square_rows = squares ? place.rows / side * side : 0;
-      for (int row = 0; row < square_rows; row += side) {
-        for (int i = 0; i < square_columns; i += side) {
-          move_square(place.out + row * slow.out + i * fast.out, slow.out, place.in + row * slow.in + i * fast.in,
-                      fast.in, slow.in < 0);
-        }
-      }
       for (int row = 0; row < place.rows; ++row) {
-        for (int i = row < square_rows ? square_columns : 0; i < place.columns; ++i) {
+        for (int i = 0; i < place.columns; ++i) {
           u8* from = place.in + row * slow.in + i * fast.in;
           u8* to = place.out + row * slow.out + i * fast.out;
           const auto element = load<Element>(from);

@@ -6,6 +6,10 @@
 
 namespace rudajit::host {
 
+RJ_FN Chars byte_numbers() {
+  return []<int... Index>(Indices<int, Index...>) { return Chars{Index...}; }(IndicesTo<vector_bytes>{});
+}
+
 /// Copies up to `Most` bytes, as two moves that may overlap.
 template <int Most>
 RJ_FN void copy_short(u8* to, const u8* from, int bytes) {
@@ -62,6 +66,34 @@ RJ_FN void copy_bytes(u8* to, const u8* from, int bytes) {
   store(to + bytes - vector_bytes, load<Bytes>(from + bytes - vector_bytes));
 }
 
+/// Copies bytes `first` to `end`, past the caches. `to` and `end` start lines, and `first` lies in the first line.
+RJ_FN void stream_lines(u8* to, const u8* from, int first, int end) {
+  if (first != 0) [[unlikely]] {
+    copy_bytes(to + first, from + first, line_bytes - first);
+    first = line_bytes;
+  }
+  RJ_LOOP
+  for (int at = first; at < end; at += vector_bytes) {
+    __builtin_nontemporal_store(load<Bytes>(from + at), reinterpret_cast<Bytes*>(to + at));
+  }
+}
+
+/// The same, to any `end`.
+__attribute__((noinline)) inline void stream_bytes(u8* to, const u8* from, int first, int end) {
+  if (const int whole = end & -line_bytes; whole > 0) {
+    stream_lines(to, from, first, whole);
+    first = whole;
+  }
+  if (end > first) copy_bytes(to + first, from + first, end - first);
+}
+
+/// Orders the stores that bypass the caches before this thread's later ones.
+RJ_FN void finish_streaming() {
+#ifdef __x86_64__
+  __builtin_ia32_sfence();
+#endif
+}
+
 /// Output of any alignment, up to `Most` bytes at a time. An ordinary store reads its line first, which is a third of
 /// a copy's traffic. So output that would not stay in the caches is gathered here, and streamed out in whole lines.
 template <int Most>
@@ -79,17 +111,15 @@ class Writer {
 
   RJ_FN ~Writer() {
     if (!streams_) return;
-    drain(line_, buffer_, foreign_, filled_);
-#ifdef __x86_64__
-    __builtin_ia32_sfence();
-#endif
+    stream_bytes(line_, buffer_, foreign_, filled_);
+    finish_streaming();
   }
 
   /// Where to put the bytes that are meant for `to`.
   RJ_FN u8* open(u8* to) {
     if (!streams_) return to;
     if (to != line_ + filled_) [[unlikely]] {
-      drain(line_, buffer_, foreign_, filled_);
+      stream_bytes(line_, buffer_, foreign_, filled_);
       filled_ = foreign_ = static_cast<int>(reinterpret_cast<u64>(to) % line_bytes);
       line_ = to - foreign_;
     }
@@ -101,7 +131,7 @@ class Writer {
     filled_ += bytes;
     if (filled_ < burst_bytes) return;
     const int whole = filled_ & -line_bytes;
-    send_lines(line_, buffer_, foreign_, whole);
+    stream_lines(line_, buffer_, foreign_, whole);
     __builtin_memcpy(buffer_, buffer_ + whole, line_bytes);
     line_ += whole;
     filled_ -= whole;
@@ -109,25 +139,6 @@ class Writer {
   }
 
  private:
-  static RJ_FN void send_lines(u8* to, const u8* from, int first, int end) {
-    if (first != 0) [[unlikely]] {
-      copy_bytes(to + first, from + first, line_bytes - first);
-      first = line_bytes;
-    }
-    RJ_LOOP
-    for (int at = first; at < end; at += vector_bytes) {
-      __builtin_nontemporal_store(load<Bytes>(from + at), reinterpret_cast<Bytes*>(to + at));
-    }
-  }
-
-  __attribute__((noinline)) static void drain(u8* to, const u8* from, int first, int end) {
-    if (const int whole = end & -line_bytes; whole > 0) {
-      send_lines(to, from, first, whole);
-      first = whole;
-    }
-    if (end > first) copy_bytes(to + first, from + first, end - first);
-  }
-
   u8* buffer_;
   bool streams_;
   u8* line_ = nullptr;  ///< where the buffer's first byte belongs

@@ -154,7 +154,7 @@ class RunLength {
   /// Appends the positions of the bits. It may write 64 in all.
   static RJ_FN void list_bits(u64 bits, u16 first, u16* list) {
 #ifdef __AVX512VBMI2__
-    const auto all = []<int... Index>(Indices<int, Index...>) { return Chars{Index...}; }(IndicesTo<word_bits>{});
+    const Chars all = byte_numbers();
     store(list,
           convert<Vector<u16, word_bits>>(as<Bytes>(__builtin_ia32_compressqi512_mask(all, Chars{}, bits))) + first);
 #else
