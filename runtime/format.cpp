@@ -6,10 +6,20 @@
 #include <array>
 #include <vector>
 
+#include "all_formats.hpp"
 #include "common/block.hpp"
-#include "common/format_table.hpp"
 #include "rudajit/error.hpp"
 #include "runtime/format_layout.hpp"
+
+// Every format: a row for each file in templates/common/formats/.
+// clang-format off
+#define RJ_FORMATS(ROW) \
+  ROW(f32) ROW(f16) ROW(bf16) \
+  ROW(q4_0) ROW(q4_1) ROW(q5_0) ROW(q5_1) ROW(q8_0) ROW(q8_1) \
+  ROW(q2_k) ROW(q3_k) ROW(q4_k) ROW(q5_k) ROW(q6_k) ROW(q8_k) \
+  ROW(iq2_xxs) ROW(iq2_xs) ROW(iq2_s) ROW(iq3_xxs) ROW(iq3_s) ROW(iq1_s) ROW(iq1_m) \
+  ROW(iq4_nl) ROW(iq4_xs) ROW(tq1_0) ROW(tq2_0) ROW(mxfp4) ROW(nvfp4) ROW(q1_0) ROW(q2_0)
+// clang-format on
 
 namespace rudajit {
 namespace {
@@ -24,12 +34,19 @@ void decode_blocks(const u8* bytes, std::span<float> values) {
 
 struct Row {
   Layout layout;
+  LevelRange levels;
   void (*decode_little)(const u8*, std::span<float>);
   void (*decode_big)(const u8*, std::span<float>);
 };
 
-#define RJ_ROW(NAME) \
-  Row{formats::NAME::layout, decode_blocks<formats::NAME, false>, decode_blocks<formats::NAME, true>},
+template <class F>
+constexpr Row row_of() {
+  Row row{F::layout, {}, decode_blocks<F, false>, decode_blocks<F, true>};
+  if constexpr (F::layout.family != Family::floats) row.levels = level_range<F>();
+  return row;
+}
+
+#define RJ_ROW(NAME) row_of<formats::NAME>(),
 #define RJ_NAME(NAME) std::string_view(#NAME),
 constexpr std::array rows{RJ_FORMATS(RJ_ROW)};
 constexpr std::array names{RJ_FORMATS(RJ_NAME)};
@@ -37,6 +54,8 @@ constexpr std::array names{RJ_FORMATS(RJ_NAME)};
 }  // namespace
 
 const Layout& layout_of(Format format) { return rows[format.index()].layout; }
+
+LevelRange level_range_of(Format format) { return rows[format.index()].levels; }
 
 std::span<const std::string_view> format_names() { return names; }
 

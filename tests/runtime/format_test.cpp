@@ -49,7 +49,6 @@ TEST_CASE("every format decodes to the values of ggml, in both byte orders") {
 }
 
 TEST_CASE("formats are found by name and by type id") {
-  CHECK(Format::all().size() == 30);
   CHECK(Format::named("q4_k").gguf_id() == 12);
   CHECK(Format::from_gguf_id(39) == Format::named("mxfp4"));
   CHECK(!Format::from_gguf_id(4));

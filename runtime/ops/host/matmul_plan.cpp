@@ -1,11 +1,9 @@
 #include "runtime/ops/host/matmul_plan.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 
-#include "common/format_table.hpp"
 #include "runtime/format_layout.hpp"
 #include "runtime/ops/host/geometry.hpp"
 #include "runtime/ops/host/templates.hpp"
@@ -23,18 +21,6 @@ constexpr double fetch_cost = 80;     // of a row that another core prepared
 // And for one call.
 constexpr double barrier_cost = 6000;
 constexpr double most_tasks_each = 32;
-
-template <class F>
-constexpr LevelRange range_if_quantized() {
-  if constexpr (F::layout.family == Family::floats) {
-    return {};
-  } else {
-    return level_range<F>();
-  }
-}
-
-#define RJ_RANGE(NAME) range_if_quantized<formats::NAME>(),
-constexpr std::array level_ranges{RJ_FORMATS(RJ_RANGE)};
 
 /// Weights change their form only where they serve many rows, and where pairs of 16 bits are multiplied at once.
 Form wide_form(const MatmulProblem& problem, const MatmulChoices& choices) {
@@ -66,7 +52,7 @@ MatmulKernels plan_kernels(const MatmulProblem& problem, const MatmulChoices& ch
             .most_mean = most_mean};
   };
   if (!multiplies_bytes(problem)) return kernels(wide_record(wide_form(problem, choices), layout), 0, 0, 0);
-  const ByteScheme bytes(layout, level_ranges[format], byte_product_of(target), !choices.direct());
+  const ByteScheme bytes(layout, level_range_of(problem.extent.format), byte_product_of(target), !choices.direct());
   return kernels(bytes.record, bytes.run, -bytes.offset, bytes.most_mean);
 }
 
