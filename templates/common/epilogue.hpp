@@ -47,7 +47,8 @@ RJ_FN float quotient(float x, float divisor) {
   return x * inverse;
 }
 #else
-/// x is n ln 2 + r, and e^r a Taylor series. 2^n comes in two factors, so that it may overflow or be subnormal.
+/// x is n ln 2 + r, and e^r a fitted polynomial, within 1e-7. 2^n comes in two factors, so that it may overflow or be
+/// subnormal.
 RJ_FN float exp(float x) {
   constexpr float rounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
   const float limited = x < -104 ? -104 : (x > 89 ? 89 : x);
@@ -55,8 +56,7 @@ RJ_FN float exp(float x) {
   const float n = shifted - rounder;
   const float r = limited - n * 0.693359375F + n * 2.12194440e-4F;
   const float series =
-      1 +
-      r * (1 + r * (0.5F + r * (1.0F / 6 + r * (1.0F / 24 + r * (1.0F / 120 + r * (1.0F / 720 + r * (1.0F / 5040)))))));
+      1 + r * (0.999999707F + r * (0.499991483F + r * (0.166676376F + r * (0.0418980987F + r * 0.00829028375F))));
   const u32 exponents = bits_as<u32>(shifted) - bits_as<u32>(rounder) + 2 * 127;
   return series * bits_as<float>(exponents / 2 << 23) * bits_as<float>((exponents - exponents / 2) << 23);
 }
