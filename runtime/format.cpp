@@ -39,8 +39,24 @@ struct Row {
   void (*decode_big)(const u8*, std::span<float>);
 };
 
+/// What the kernels of every device take for granted.
+template <class F>
+constexpr void check_fits_its_family() {
+  constexpr Layout layout = F::layout;
+  static_assert(256 % layout.values == 0, "a block is a power of two of values, up to 256");
+  static_assert(layout.family == Family::floats || (layout.group >= 16 && layout.values >= 32),
+                "groups start at 16, blocks at 32");
+  static_assert(layout.family != Family::affine || (layout.code_bits <= 8 && layout.code_bits != 7),
+                "codes have 1 to 6 bits, or 8");
+  static_assert(layout.family != Family::table || layout.code_bits == 4, "a table has 16 levels");
+  static_assert(layout.family != Family::grid || (layout.values == 256 && layout.entry_bits >= 8),
+                "grids need 256 values and entries");
+  static_assert(layout.minimum_sign == 0 || layout.zero == 0, "a minimum takes the place of a zero");
+}
+
 template <class F>
 constexpr Row row_of() {
+  check_fits_its_family<F>();
   Row row{F::layout, {}, decode_blocks<F, false>, decode_blocks<F, true>};
   if constexpr (F::layout.family != Family::floats) row.levels = level_range<F>();
   return row;
