@@ -55,15 +55,14 @@ class RowWriter {
     const Matrix row = place.in(to_);
     const int column = chunk * chunk_values;
     const int count = lesser(chunk_values, width_ - column);
-    const int whole = row.column_stride == 1 ? count / lanes : 0;
+    const int pairs = row.column_stride == 1 ? count / (2 * lanes) : 0;
     u8* first = address_of(row, column);
     with_element(row.element, [&](auto type) RJ_INLINE {
-      write_whole(first, whole, [&](i64 i) RJ_INLINE { return narrow<decltype(type)>(values(i)); });
+      write_whole(first, pairs,
+                  [&](u64 i) RJ_INLINE { return narrow_pair<decltype(type)>(values(2 * i), values(2 * i + 1)); });
     });
 #pragma nounroll
-    for (int i = whole; i * lanes < count; ++i) {
-      store_strided(row, 0, column + i * lanes, lesser(lanes, count - i * lanes), values(i));
-    }
+    for (int i = 2 * pairs; i * lanes < count; ++i) store_values(row, 0, column + i * lanes, width_, values(i));
   }
 
  private:
@@ -73,6 +72,27 @@ class RowWriter {
   static constexpr bool can_stream = false;
 #endif
 
+  /// Two vectors of 16-bit results make one whole store.
+  template <class Type>
+  static RJ_FN auto narrow_pair(Floats first, Floats second) {
+    using Pair = Vector<typename Type::Storage, 2 * lanes>;
+#ifdef __AVX512BF16__
+    if constexpr (Type::element == Element::bfloat16) {
+      // As in narrow().
+      constexpr int subnormal_or_nan = 0xa1;
+      if (__builtin_ia32_kortestzhi(__builtin_ia32_fpclassps512_mask(first, subnormal_or_nan, 0xffff),
+                                    __builtin_ia32_fpclassps512_mask(second, subnormal_or_nan, 0xffff))) [[likely]] {
+        Pair pair;
+        asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(pair) : "v"(first), "v"(second));
+        return pair;
+      }
+    }
+#endif
+    return [&]<int... Index>(Indices<int, Index...>) RJ_INLINE -> Pair {
+      return __builtin_shufflevector(narrow<Type>(first), narrow<Type>(second), Index...);
+    }(IndicesTo<2 * lanes>{});
+  }
+
   template <class Source>
   RJ_FN void write_whole(u8* first, int count, const Source& stored) const {
     using Stored = decltype(stored(0));
@@ -80,9 +100,9 @@ class RowWriter {
     if (!streams_ || address % 16 != 0) {
 #pragma unroll 2
       for (i64 i = 0; i < count; ++i) store(first + i * sizeof(Stored), stored(i));
-    } else if (address % sizeof(Stored) == 0) {
+    } else if (address % vector_bytes == 0) {
 #pragma unroll 2
-      for (i64 i = 0; i < count; ++i) stream<Stored>(first + i * sizeof(Stored), stored(i));
+      for (i64 i = 0; i < count; ++i) stream<Words>(first + i * sizeof(Stored), stored(i));
     } else {
       // What malloc gives.
 #pragma nounroll
