@@ -26,6 +26,7 @@ void dequantize(const Weight& w, const TensorView& out, Stream stream) {
                             .shape = {},
                             .device = weight.device,
                             .matrix_bytes = extent.count * weight.matrix_bytes,
+                            .whole_rows = weight.whole_rows,
                             .memory = weight.memory};
     return kernels.dequantize(tall, 0, matrix_of(out, 0, row_stride), stream);
   }

@@ -40,6 +40,7 @@ struct PackedWeight {
   std::vector<std::int64_t> shape;
   Device device;
   std::size_t matrix_bytes = 0;
+  i64 whole_rows = 0;  ///< of a matrix as it was packed, even in a slice: the layout may depend on them
   /// A slice shares another weight's, so what lies past its last row need not be zeros.
   Buffer memory{};
   bool big_endian = false;  ///< of the blocks that it came from

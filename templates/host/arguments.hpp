@@ -13,6 +13,7 @@ struct PackedMatrix {
   int rows;
   int width;
   int strips;
+  bool bundled;  ///< see word_order.hpp
 
   [[nodiscard]] constexpr int chunks() const { return divide_up(width, chunk_values); }
   [[nodiscard]] constexpr int values_of(int chunk) const { return lesser(chunk_values, width - chunk * chunk_values); }
@@ -53,6 +54,10 @@ struct RowPlace {
 struct RowList {
   [[nodiscard]] constexpr RowPlace operator[](int index) const {
     return places == nullptr ? RowPlace{0, first + index} : places[first + index];
+  }
+
+  [[nodiscard]] constexpr RowList from(int index) const {
+    return {places, first + index, count - index, padded - index};
   }
 
   const RowPlace* places;

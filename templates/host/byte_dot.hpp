@@ -14,6 +14,24 @@ inline constexpr ByteProduct byte_product = ByteProduct::signed_quads;
 inline constexpr ByteProduct byte_product = ByteProduct::pairs;
 #endif
 
+#ifdef RJ_X86
+inline constexpr bool takes_signed_weights = false;
+#else
+inline constexpr bool takes_signed_weights = true;
+#endif
+
+/// Signed weights that serve many rows, where one side must be unsigned. Flipping an activation's bits stands in for
+/// negating it, as that leaves the multipliers free. It gives one less, which a group's sum makes up for at its start.
+struct SplitQuad {
+  static RJ_FN SplitQuad of(Words quad) {
+    const auto levels = as<SignedBytes>(quad);
+    return {as<Words>(__builtin_elementwise_abs(levels)), as<Words>(levels < 0)};
+  }
+
+  Words magnitudes;
+  Words negative;
+};
+
 /// With pairs, products go to a run's 16-bit sums, and only `end_run` adds those to the total.
 template <bool SignedWeights>
 class ByteDot {
@@ -29,8 +47,13 @@ class ByteDot {
 #elif defined(__ARM_FEATURE_DOTPROD)
     asm volatile("sdot %0.4s, %1.16b, %2.16b" : "+w"(total_) : "w"(weights), "w"(x));
 #else
-    run_ = as<Shorts>(as<Vector<u16> >(run_) + as<Vector<u16> >(pair_products(weights, x)));
-    settle(run_);
+    add_to_run(pair_products(weights, x));
+#endif
+  }
+
+  RJ_FN void add([[maybe_unused]] SplitQuad weights, [[maybe_unused]] Words x) {
+#ifdef RJ_X86
+    add_to_run(RJ_X86(pmaddubsw)(as<Chars>(weights.magnitudes), as<Chars>(x ^ weights.negative)));
 #endif
   }
 
@@ -45,6 +68,11 @@ class ByteDot {
   }
 
  private:
+  RJ_FN void add_to_run(Shorts products) {
+    run_ = as<Shorts>(as<Vector<u16> >(run_) + as<Vector<u16> >(products));
+    settle(run_);
+  }
+
   static RJ_FN Shorts pair_products(Words weights, Words x) {
 #ifdef RJ_X86
     auto unsigned_side = as<Chars>(weights);

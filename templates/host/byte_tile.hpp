@@ -16,23 +16,26 @@ class ByteTile {
   static constexpr bool minima_last = in_pairs && group_units == chunk_units;
   /// A small tile splits its long sums, so that the dot products do not wait for one another.
   static constexpr int ways = in_pairs ? 1 : lesser(divide_up(8, Strips* Rows), lesser(group_units, 4));
+  /// Short runs are finished one row at a time, so that their sums take no registers.
+  static constexpr int held_quads = scheme.run == 8 ? 2 : 1;
   /// A sum starts from the bits of 1.5 * 2^(23 + e), and so counts in steps of 2^e. Taking that number away again
   /// converts the sum and applies its power of two at once.
   static constexpr bool counts_in_floats = scheme.record.steps() > 1 && !in_pairs;
-  using Dot = ByteDot<scheme.range.least + scheme.offset != 0>;
+  using Dot = ByteDot<scheme.is_signed()>;
   static_assert(scheme.offset == 0 || !has_minimum, "a record's sums undo an offset or carry a minimum");
 
  public:
+  using Chunk = Choose<Expanded, ExpandedChunk<Format>, ByteChunk<Format>>;
   static constexpr Record record = scheme.record;
 
   /// `each_unit(u)` is called once for each unit, to spread prefetches over the work.
-  template <class Chunk, class Hook>
+  template <class Hook>
   static RJ_FN void add(Floats (&sums)[Rows][Strips], const Chunk* chunks, const u8* records, int units,
                         const Hook& each_unit) {
     ByteTile tile(records);
 #pragma nounroll
     for (int first = 0; first < units; first += group_units) {
-      if constexpr (group_units > 1) tile.start_group(group_of<scheme.group>(first, 0));
+      if constexpr (group_units > 1) tile.start_group(chunks, group_of<scheme.group>(first, 0));
 #pragma nounroll
       for (int u = first; u < first + group_units; ++u) {
         each_unit(u);
@@ -62,10 +65,17 @@ class ByteTile {
     return broadcast<T>(records_ + row * record.bytes() + byte);
   }
 
-  RJ_FN void start_group(i64 group) {
+  RJ_FN void start_group(const Chunk* chunks, i64 group) {
     for_each([&](int r, int s) RJ_INLINE {
-      dots_[0][r][s].start(scheme.offset == 0 || in_pairs ? anchor(r, group)
-                                                          : at<i32>(r, record.sums_at() + 4 * group));
+      Dot& dot = dots_[0][r][s];
+      dot.start(scheme.offset == 0 || in_pairs ? anchor(r, group) : at<i32>(r, record.sums_at() + 4 * group));
+      if constexpr (Chunk::splits && record.steps() > 1) {
+        // Without subscales, it fits 16 bits.
+        dot.start_run(as<Shorts>(chunks[s].shortfall[group]));
+        dot.end_run(as<Shorts>(power(r, group / (record.step / scheme.group))));
+      } else if constexpr (Chunk::splits) {
+        dot.start(chunks[s].shortfall[group]);
+      }
       for (int way = 1; way < ways; ++way) dots_[way][r][s].start(Ints{});
     });
   }
@@ -82,32 +92,33 @@ class ByteTile {
     return Ints{};
   }
 
-  template <class Chunk>
-  [[nodiscard]] RJ_FN Shorts run_factor(const Chunk& chunk, int row, int unit, int j) const {
-    if constexpr (record.steps() > 1) return as<Shorts>(power(row, group_of<record.step>(unit, j)));
-    return scheme.weighs_runs ? as<Shorts>(chunk.scales.subscale[group_of<Format::layout.group>(unit, j)])
-                              : splat<i16>(1);
+  [[nodiscard]] RJ_FN Shorts run_factor(Shorts weight, int row, int unit, int j) const {
+    return record.steps() > 1 ? as<Shorts>(power(row, group_of<record.step>(unit, j))) : weight;
   }
 
-  template <class Chunk, int... Strip>
+  template <int... Strip>
   RJ_FN void add_unit(const Chunk* chunks, int u, Indices<int, Strip...> /*all*/) {
     const decltype(chunks->unit(u)) units[] = {chunks[Strip].unit(u)...};
     RJ_UNROLL
     for (int first = 0; first < unit_quads; first += group_quads) {
-      if constexpr (group_units == 1) start_group(group_of<scheme.group>(u, 4 * first));
+      if constexpr (group_units == 1) start_group(chunks, group_of<scheme.group>(u, 4 * first));
       RJ_UNROLL
-      for (int q = first; q < first + group_quads; ++q) {
-        const Words weights[] = {units[Strip].quad(q)...};
+      for (int q = first; q < first + group_quads; q += held_quads) {
+        decltype(units->quad(0)) weights[held_quads][Strips];
         RJ_UNROLL
-        for (int r = 0; r < Rows; ++r) {
-          const Words x = at<u32>(r, i64{u} * unit_values + 4 * q);
+        for (int i = 0; i < held_quads; ++i) ((weights[i][Strip] = units[Strip].quad(q + i)), ...);
+        const Shorts factors[] = {chunks[Strip].run_weight(u, 4 * q)...};
+        RJ_UNROLL
+        for (int i = 0; i < Rows * held_quads; ++i) {
+          const int r = i / held_quads;
+          const int j = 4 * (q + i % held_quads);
+          const Words x = at<u32>(r, i64{u} * unit_values + j);
           if constexpr (in_pairs) {
-            if (4 * q % scheme.run == 0) (dots_[0][r][Strip].start_run(run_start(r, u, 4 * q)), ...);
+            if (j % scheme.run == 0) (dots_[0][r][Strip].start_run(run_start(r, u, j)), ...);
           }
-          (dots_[q % ways][r][Strip].add(weights[Strip], x), ...);
+          (dots_[j / 4 % ways][r][Strip].add(weights[i % held_quads][Strip], x), ...);
           if constexpr (in_pairs) {
-            if (4 * (q + 1) % scheme.run == 0)
-              (dots_[0][r][Strip].end_run(run_factor(chunks[Strip], r, u, 4 * q)), ...);
+            if ((j + 4) % scheme.run == 0) (dots_[0][r][Strip].end_run(run_factor(factors[Strip], r, u, j)), ...);
           }
         }
         if constexpr (has_minimum && !minima_last) {
@@ -119,7 +130,6 @@ class ByteTile {
     }
   }
 
-  template <class Chunk>
   RJ_FN void add_minimum(const Chunk* chunks, i64 group) {
     for_each([&](int r, int s) RJ_INLINE {
       totals_[r][s] += at<float>(r, record.sums_at() + 4 * group) * chunks[s].scales.minimum[group];
@@ -127,7 +137,6 @@ class ByteTile {
     });
   }
 
-  template <class Chunk>
   RJ_FN void finish_group(const Chunk* chunks, i64 group) {
     for_each([&](int r, int s) RJ_INLINE {
       Ints dot = dots_[0][r][s].total();

@@ -10,12 +10,6 @@
 
 namespace rudajit::host {
 
-template <class Format>
-RJ_FN const Words* chunk_of(const PackedMatrix& weight, int strip, int chunk) {
-  return reinterpret_cast<const Words*>(weight.data + strip * weight.strip_bytes) +
-         i64{chunk} * packed_layout<Format>.chunk_words();
-}
-
 template <class Format, bool Expanded>
 inline constexpr ByteScheme byte_scheme{Format::layout, level_range<Format>(), byte_product, Expanded};
 
@@ -27,7 +21,7 @@ using Codes =
 /// Leaves what it can to be decoded in registers: for few rows of activations.
 template <class Format, int Offset>
 struct PackedChunk {
-  RJ_FN void open(const Words* chunk, int /*units*/) {
+  RJ_FN void open(StripChunk chunk) {
     scales.decode(chunk);
     codes.open(chunk);
   }
@@ -39,15 +33,21 @@ struct PackedChunk {
 };
 
 template <class Format>
-struct ByteChunk : PackedChunk<Format, byte_scheme<Format, false>.offset> {};
+struct ByteChunk : PackedChunk<Format, byte_scheme<Format, false>.offset> {
+  static constexpr bool splits = false;
+
+  static RJ_FN Shorts run_weight(int /*unit*/, int /*j*/) { return splat<i16>(1); }
+};
 
 /// Decodes all its units at once: for many rows.
 template <class Format>
 struct ExpandedChunk {
   static constexpr ByteScheme scheme = byte_scheme<Format, true>;
   static constexpr int code_offset = byte_scheme<Format, false>.offset;
+  static constexpr bool splits = scheme.is_signed() && !takes_signed_weights;
+  using Quad = Choose<splits, SplitQuad, Words>;
 
-  RJ_FN void open(const Words* chunk, int units) {
+  RJ_FN void open(StripChunk chunk) {
     scales.decode(chunk);
     if constexpr (scheme.weighs_runs) {
       RJ_UNROLL
@@ -56,7 +56,7 @@ struct ExpandedChunk {
     Codes<Format, code_offset> codes;
     codes.open(chunk);
 #pragma nounroll
-    for (int u = 0; u < units; ++u) {
+    for (int u = 0; u < chunk.units; ++u) {
       const auto unit = codes.unit(u);
       Words decoded[unit_quads];
       RJ_UNROLL
@@ -68,11 +68,34 @@ struct ExpandedChunk {
       }
       if constexpr (scheme.merging_gain != 0) merge_groups(decoded, u);
       RJ_UNROLL
-      for (int q = 0; q < unit_quads; ++q) quads[u * unit_quads + q] = decoded[q];
+      for (int q = 0; q < unit_quads; ++q) {
+        if constexpr (splits) {
+          split(decoded[q], u, q);
+        } else {
+          quads[u * unit_quads + q] = decoded[q];
+        }
+      }
     }
   }
 
-  [[nodiscard]] RJ_FN StoredUnit unit(int index) const { return {quads + index * unit_quads}; }
+  [[nodiscard]] RJ_FN StoredUnit<Quad> unit(int index) const { return {quads + index * unit_quads}; }
+
+  /// What the run with value j of a unit is multiplied by, in both halves of each word.
+  [[nodiscard]] RJ_FN Shorts run_weight(int unit, int j) const {
+    return scheme.weighs_runs ? as<Shorts>(scales.subscale[group_of<Format::layout.group>(unit, j)]) : splat<i16>(1);
+  }
+
+  /// The shortfall is what zeros would fall short by.
+  RJ_FN void split(Words quad, int u, int q) {
+    const SplitQuad parts = quads[u * unit_quads + q] = SplitQuad::of(quad);
+    Ints& total = shortfall[group_of<scheme.group>(u, 4 * q)];
+    ByteDot<true> zeros;
+    zeros.start(Ints{});
+    zeros.start_run(Shorts{});
+    zeros.add(parts, Words{});
+    zeros.end_run(run_weight(u, 4 * q));
+    total = ((u * unit_values + 4 * q) % scheme.group == 0 ? Ints{} : total) - zeros.total();
+  }
 
   static RJ_FN Words in_both_halves(Words words) { return words << 16 | (words & 0xffff); }
 
@@ -112,7 +135,8 @@ struct ExpandedChunk {
   }
 
   Scales<Format, scheme.folds_subscales || scheme.weighs_runs> scales;
-  Words quads[chunk_values / 4];
+  Quad quads[chunk_values / 4];
+  Ints shortfall[splits ? chunk_values / scheme.group : 0];  ///< of each group
 };
 
 }  // namespace rudajit::host

@@ -19,9 +19,9 @@ struct Dequantize {
     for (int strip = strips.first; strip < strips.end; ++strip) {
       const int rows = lesser(lanes, weight.rows - strip * lanes);
       for (int chunk = 0; chunk < weight.chunks(); ++chunk) {
-        const auto* ahead = reinterpret_cast<const u8*>(chunk_of<Format>(weight, strip, chunk + chunks_ahead));
+        const auto* ahead = reinterpret_cast<const u8*>(chunk_of<Format>(weight, strip, chunk + chunks_ahead).words);
         RowChunk<Format> decoded;
-        decoded.open(chunk_of<Format>(weight, strip, chunk), weight.units_of(chunk));
+        decoded.open(chunk_of<Format>(weight, strip, chunk));
         for (int row = 0; row < rows; ++row) {
           prefetch(ahead + row * (chunk_bytes / lanes), chunk_bytes / lanes);
           writer.write({0, strip * lanes + row}, chunk, [&](i64 i) RJ_INLINE { return decoded.values(row, i); });

@@ -46,6 +46,7 @@ struct ChunkPlace {
   int bytes;  ///< of a row in the file
   Words* packed;
   int units;
+  bool bundled;
 };
 
 template <class Format, class Body>
@@ -59,7 +60,7 @@ RJ_FN void for_each_chunk(const PackArguments& arguments, i64 task, const Body& 
     for (int chunk = 0; chunk < weight.chunks(); ++chunk) {
       const int bytes = weight.values_of(chunk) / Format::layout.values * Format::layout.bytes;
       body(ChunkPlace{file, arguments.row_bytes, lesser(lanes, weight.rows - row), bytes, packed,
-                      weight.units_of(chunk)});
+                      weight.units_of(chunk), weight.bundled});
       file += bytes;
       packed += packed_layout<Format>.chunk_words();
     }

@@ -3,6 +3,7 @@
 
 #include "host/grid_entries.hpp"
 #include "host/level_table.hpp"
+#include "host/word_order.hpp"
 
 namespace rudajit::host {
 
@@ -27,8 +28,8 @@ struct GridCodes {
     }
   };
 
-  RJ_FN void open(const Words* words) {
-    chunk = words;
+  RJ_FN void open(StripChunk given) {
+    chunk = given.words;
     entries.open(chunk);
   }
 

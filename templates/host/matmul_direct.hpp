@@ -18,6 +18,7 @@ struct MatmulDirect {
   using ByArithmetic = Choose<plain, Plain, Choose<form == Form::rounded, Bytes, Levels>>;
   using Chunk = ByArithmetic<PlainRows<Format>, ByteChunk<Format>, FloatChunk<Format>>;
   using Tile = ByArithmetic<PlainTile<Format, form, Rows>, ByteTile<Format, false, 1, Rows>, LevelTile<Format, Rows>>;
+  using Out = Results<1, Rows, Epilogue, Operands>;
 
   static void run(const Arguments& arguments, i64 /*task*/, void* /*scratch*/) {
     constexpr int steps = plain ? plain_tile_steps<Rows> : chunk_units;
@@ -27,27 +28,29 @@ struct MatmulDirect {
     constexpr int row_vectors = plain ? lanes : 1;
     const PackedMatrix weight = arguments.weight;
     const Part strips = arguments.panels;
-    prefetch(chunk_of<Format>(weight, strips.first, 0), arguments.prefetch_bytes);
+    prefetch(chunk_of<Format>(weight, strips.first, 0).words, arguments.prefetch_bytes);
     for (int strip = strips.first; strip < strips.end; ++strip) {
-      Results<Epilogue, Operands>::prefetch(arguments, strip, 1, 0, Rows);
+      Out::prefetch(arguments, strip, 0);
       Floats sums[Rows][row_vectors] = {};
       const u8* records = arguments.records;
       for (int c = 0; c < weight.chunks(); ++c, records += records_bytes) {
-        const Words* words = chunk_of<Format>(weight, strip, c);
-        const u8* ahead = reinterpret_cast<const u8*>(words) + arguments.prefetch_bytes;
+        const StripChunk packed = chunk_of<Format>(weight, strip, c);
+        const u8* ahead = reinterpret_cast<const u8*>(packed.words) + arguments.prefetch_bytes;
         Chunk chunk;
-        chunk.open(words, weight.units_of(c));
+        chunk.open(packed);
         const u8* next_records = c + 1 < weight.chunks() ? records + records_bytes : arguments.records;
-        Tile::add(sums, &chunk, records, weight.units_of(c), [=](i64 step) RJ_INLINE {
+        Tile::add(sums, &chunk, records, packed.units, [=](i64 step) RJ_INLINE {
           prefetch(ahead + step * step_bytes, step_bytes);
           // So many rows' records do not stay in the first cache.
           if constexpr (Rows >= 4) prefetch(next_records + step * step_records, step_records);
         });
       }
-      if constexpr (plain) {
-        for (auto& row : sums) sum_neighbours<lanes>(row);
+      typename Out::Tile totals;
+      for (int r = 0; r < Rows; ++r) {
+        sum_neighbours<row_vectors>(sums[r]);
+        totals[r][0] = sums[r][0];
       }
-      Results<Epilogue, Operands>::write(arguments, strip, 1, 0, Rows, sums[0], row_vectors);
+      Out::write(arguments, strip, 0, totals);
     }
   }
 };

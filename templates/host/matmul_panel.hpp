@@ -17,6 +17,7 @@ struct MatmulPanel {
   template <int Height>
   using Tile = Choose<in_bytes, ByteTile<Format, true, Strips, Height>, WideTile<Format, form, Strips, Height>>;
   using Sums = Floats[Strips];  ///< of a row
+  using Out = Results<Strips, Rows, Epilogue, Operands>;
   static_assert(sizeof(Chunk) <= panel_strip_vectors * vector_bytes);
 
   static void run(const Arguments& arguments, i64 /*task*/, void* scratch) {
@@ -24,16 +25,17 @@ struct MatmulPanel {
     const Part panels = arguments.panels;
     auto* chunks = static_cast<Chunk*>(scratch);
     auto* sums = reinterpret_cast<Sums*>(chunks + Strips);
-    for (int s = 0; s < Strips; ++s) prefetch(chunk_of<Format>(weight, panels.first * Strips + s, 0), chunk_bytes);
+    for (int s = 0; s < Strips; ++s)
+      prefetch(chunk_of<Format>(weight, panels.first * Strips + s, 0).words, chunk_bytes);
     for (int strip = panels.first * Strips; strip < panels.end * Strips; strip += Strips) {
       const int strips = lesser(Strips, weight.strips - strip);
       for (int c = 0; c < weight.chunks(); ++c) {
 #pragma nounroll
         for (int s = 0; s < Strips; ++s) {
           // The last panel repeats a strip where it is short of them.
-          chunks[s].open(chunk_of<Format>(weight, strip + lesser(s, strips - 1), c), weight.units_of(c));
+          chunks[s].open(chunk_of<Format>(weight, strip + lesser(s, strips - 1), c));
         }
-        pass_rows(arguments, {strip, strips, c}, chunks, sums);
+        pass_rows(arguments, {strip, c}, chunks, sums);
       }
     }
   }
@@ -46,7 +48,6 @@ struct MatmulPanel {
 
   struct Place {
     int strip;
-    int strips;
     int chunk;
   };
 
@@ -61,8 +62,8 @@ struct MatmulPanel {
     const bool last = place.chunk + 1 == weight.chunks();
     const u8* records = arguments.records + i64{place.chunk} * arguments.rows.padded * record_bytes;
     // Every unit of work fetches a little of the next tile's records, and of the chunks that are decoded next.
-    const auto* next = reinterpret_cast<const u8*>(last ? chunk_of<Format>(weight, place.strip + Strips, 0)
-                                                        : chunk_of<Format>(weight, place.strip, place.chunk + 1));
+    const auto* next = reinterpret_cast<const u8*>(
+        chunk_of<Format>(weight, last ? place.strip + Strips : place.strip, last ? 0 : place.chunk + 1).words);
     const i64 step = lesser(most_fetched_bytes, divide_up(chunk_bytes, passes * units));
     const auto pass = [&]<int Height>(Constant<Height>, int row) RJ_INLINE {
       auto& own = *reinterpret_cast<Sums(*)[Height]>(sums + row);
@@ -70,20 +71,25 @@ struct MatmulPanel {
         RJ_UNROLL
         for (int i = 0; i < Height * Strips; ++i) own[i / Strips][i % Strips] = Floats{};
       }
-      if (last) Results<Epilogue, Operands>::prefetch(arguments, place.strip, place.strips, row + Height, Height);
       Tile<Height>::add(own, chunks, records, units, [&](i64 unit) RJ_INLINE {
         constexpr int unit_bytes = divide_up(Height * record_bytes, chunk_units);
         prefetch(records + Height * record_bytes + unit * unit_bytes, unit_bytes);
         for (int s = 0; s < Strips; ++s) prefetch(next + s * weight.strip_bytes, most_fetched_bytes);
         next += step;
       });
-      if (last) Results<Epilogue, Operands>::write(arguments, place.strip, place.strips, row, Height, own[0], Strips);
       records += Height * record_bytes;
     };
-    if (last) Results<Epilogue, Operands>::prefetch(arguments, place.strip, place.strips, 0, Rows);
-    for (int row = 0; row < tiles * Rows; row += Rows) pass(Constant<Rows>{}, row);
+    if (last) Out::prefetch(arguments, place.strip, 0);
+    for (int row = 0; row < rows; row += Rows) {
+      if (last) Out::prefetch(arguments, place.strip, row + Rows);
+      if (row < tiles * Rows) [[likely]] {
+        pass(Constant<Rows>{}, row);
+      } else {
 #pragma nounroll
-    for (int row = tiles * Rows; row < rows; ++row) pass(Constant<1>{}, row);
+        for (int one = row; one < rows; ++one) pass(Constant<1>{}, one);
+      }
+      if (last) Out::write(arguments, place.strip, row, *reinterpret_cast<Out::Tile*>(sums + row));
+    }
   }
 };
 

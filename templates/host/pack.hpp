@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/file_chunk.hpp"
+#include "host/word_order.hpp"
 
 namespace rudajit::host {
 
@@ -26,16 +27,21 @@ class ChunkPacker {
     }
   }
 
-  RJ_FN void write(void* to, int units) {
+  RJ_FN void write(const ChunkPlace& place) {
     put_header();
     if constexpr (layout.family == Family::grid) {
       put_grid();
     } else if constexpr (layout.family == Family::base3) {
       put_trits();
     } else {
-      put_planes(units);
+      put_planes(place.units);
     }
-    __builtin_memcpy(to, words_, packed.unit_at(units) * sizeof(Words));
+    reorder_words<Format, packed.header_words>(words_, place.bundled, words_);
+#pragma nounroll
+    for (int u = 0; place.bundled && u < place.units; ++u) {
+      reorder_words<Format, packed.unit_words>(words_ + packed.unit_at(u), true, words_ + packed.unit_at(u));
+    }
+    __builtin_memcpy(place.packed, words_, packed.unit_at(place.units) * sizeof(Words));
   }
 
  private:
@@ -147,7 +153,7 @@ struct Pack {
           }
         }
       } else {
-        ChunkPacker<Format, BigEndian>(place).write(place.packed, place.units);
+        ChunkPacker<Format, BigEndian>(place).write(place);
       }
     });
   }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/level_table.hpp"
-#include "host/packed_layout.hpp"
+#include "host/word_order.hpp"
 
 namespace rudajit::host {
 
@@ -42,16 +42,16 @@ struct PlaneCodes {
     }
   };
 
-  RJ_FN void open(const Words* words) { chunk = words; }
+  RJ_FN void open(StripChunk given) { chunk = given; }
 
   [[nodiscard]] RJ_FN Unit unit(int index) const {
     Unit unit;
-    RJ_UNROLL
-    for (int i = 0; i < layout.code_bits; ++i) unit.words[i] = chunk[packed_layout<Format>.unit_at(index) + i];
+    reorder_words<Format, layout.code_bits>(chunk.words + packed_layout<Format>.unit_at(index), chunk.bundled,
+                                            unit.words);
     return unit;
   }
 
-  const Words* chunk;
+  StripChunk chunk;
 };
 
 }  // namespace rudajit::host

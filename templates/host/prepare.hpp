@@ -82,7 +82,7 @@ struct Prepare {
       if constexpr (record.form == Form::float32) {
         store(to + i * vector_bytes, values[i]);
       } else {
-        store(to + i * vector_bytes / 2, convert<Vector<u16, lanes>>(as<Words>(values[i]) >> 16));
+        store(to + i * vector_bytes / 2, narrow<types::bfloat16>(values[i]));
       }
     }
     if constexpr (Group != 0) {

@@ -59,11 +59,13 @@ struct ByteScheme {
     if (decodes_once && layout.subscale_bits != 0) choose_subscaling(layout, product);
     // Most dot products need one side unsigned. Where they cannot take all 8 bits of that, wide levels stay signed.
     offset = full_bytes || range.most - range.least < 128 ? -range.least : 0;
-    if (product == ByteProduct::pairs) choose_run(layout);
+    if (product == ByteProduct::pairs) choose_run(layout, decodes_once);
     const int offset_span = run == 0 ? group : offset != 0 ? run : layout.group;
     record = {Form::rounded, layout.minimum_sign != 0 ? layout.group : offset_span,
               weighs_runs ? chunk_values : greater(group, unit_values)};
   }
+
+  [[nodiscard]] constexpr bool is_signed() const { return range.least + offset != 0; }
 
   /// Where not 0, a unit's two groups share the larger scale, divided by this, which halves the work on the sums.
   /// That group's levels stay exact, and the other's are rounded to 8 bits.
@@ -114,11 +116,11 @@ struct ByteScheme {
     }
   }
 
-  constexpr void choose_run(const Layout& layout) {
+  constexpr void choose_run(const Layout& layout, bool decodes_once) {
     run = folds_subscales ? unit_values : lesser(layout.group, unit_values);
     while (!sum_fits(range, run / 2)) run /= 2;
-    // Rounding adds up to a half to each.
-    most_mean = lesser(127, (2 * most_sum(range) - run / 2) / run);
+    // Rounding adds up to a half to each, and a SplitQuad one more.
+    most_mean = lesser(127, (2 * most_sum(range) - run / 2) / run - (decodes_once && is_signed() ? 1 : 0));
   }
 };
 

@@ -8,9 +8,9 @@ namespace rudajit::host {
 template <class Format>
 class PlainRows {
  public:
-  RJ_FN void open(const Words* chunk, int units) {
-    first_ = reinterpret_cast<const u8*>(chunk);
-    row_bytes_ = i64{4} * packed_layout<Format>.unit_at(units);
+  RJ_FN void open(StripChunk chunk) {
+    first_ = reinterpret_cast<const u8*>(chunk.words);
+    row_bytes_ = i64{4} * packed_layout<Format>.unit_at(chunk.units);
   }
 
   [[nodiscard]] RJ_FN const u8* row(i64 index) const { return first_ + index * row_bytes_; }
@@ -30,7 +30,7 @@ class PlainRows {
 template <class Format>
 class QuantizedRows {
  public:
-  RJ_FN void open(const Words* chunk, int units) {
+  RJ_FN void open(StripChunk chunk) {
     constexpr int offset = -level_range<Format>().least;
     constexpr int step_units = divide_up(lanes, unit_quads);
     constexpr int step_squares = divide_up(unit_quads, lanes);
@@ -38,11 +38,11 @@ class QuantizedRows {
     Codes<Format, offset> codes;
     codes.open(chunk);
 #pragma nounroll
-    for (int step = 0; step * step_units < units; ++step) {
+    for (int step = 0; step * step_units < chunk.units; ++step) {
       Words squares[step_squares][lanes];
       RJ_UNROLL
       for (int u = 0; u < step_units; ++u) {
-        const auto unit = codes.unit(lesser(step * step_units + u, units - 1));
+        const auto unit = codes.unit(lesser(step * step_units + u, chunk.units - 1));
         RJ_UNROLL
         for (int q = 0; q < unit_quads; ++q) {
           squares[q / lanes][(u * unit_quads + q) % lanes] = as<Words>(as<Bytes>(unit.quad(q)) - u8{offset});

@@ -1,8 +1,7 @@
 // A packed chunk's header, decoded: value = scale * level + minimum, with one of each per group and row.
 #pragma once
 
-#include "host/packed_layout.hpp"
-#include "host/simd.hpp"
+#include "host/word_order.hpp"
 
 namespace rudajit::host {
 
@@ -27,12 +26,10 @@ struct Scales {
   static constexpr int groups = chunk_values / layout.group;
   static constexpr bool has_minimum = layout.minimum_sign != 0;
 
-  RJ_FN void decode(const Words* header) {
+  RJ_FN void decode(StripChunk chunk) {
     constexpr PackedLayout packed = packed_layout<Format>;
-    // A copy, so that the stores below do not make the compiler load it again.
     Words words[packed.header_words];
-    RJ_UNROLL
-    for (int i = 0; i < packed.header_words; ++i) words[i] = header[i];
+    reorder_words<Format, packed.header_words>(chunk.words, chunk.bundled, words);
 
     RJ_UNROLL
     for (int g = 0; g < groups; ++g) {

@@ -1,17 +1,17 @@
 // The codes of the base-3 family. Five to a byte, they do not fall into units, so a whole chunk is decoded at once.
 #pragma once
 
-#include "host/packed_layout.hpp"
-#include "host/simd.hpp"
+#include "host/word_order.hpp"
 
 namespace rudajit::host {
 
 /// A unit whose quads lie ready in memory.
+template <class Quad>
 struct StoredUnit {
-  const Words* quads;
+  const Quad* quads;
 
-  [[nodiscard]] RJ_FN Words quad(int index) const { return quads[index]; }
-  [[nodiscard]] RJ_FN Words code_quad(int index) const { return quads[index]; }
+  [[nodiscard]] RJ_FN Quad quad(int index) const { return quads[index]; }
+  [[nodiscard]] RJ_FN Quad code_quad(int index) const { return quads[index]; }
 };
 
 template <class Format, int Offset>
@@ -19,10 +19,10 @@ struct TritCodes {
   static constexpr PackedLayout packed = packed_layout<Format>;
   static_assert(Format::layout.code_step == 1 && Offset == Format::layout.zero);
 
-  RJ_FN void open(const Words* chunk) {
+  RJ_FN void open(StripChunk chunk) {
 #pragma nounroll
     for (int word = 0; word < packed.shared_words; ++word) {
-      auto fractions = as<Bytes>(chunk[packed.header_words + word]);
+      auto fractions = as<Bytes>(chunk.words[packed.header_words + word]);
       RJ_UNROLL
       for (int digit = 0; digit < trits_per_byte; ++digit) {
         // A fraction's leading digit says which third of 256 it is in, and tripling it brings up the next.
@@ -32,7 +32,7 @@ struct TritCodes {
     }
   }
 
-  [[nodiscard]] RJ_FN StoredUnit unit(int index) const { return {quads + index * unit_quads}; }
+  [[nodiscard]] RJ_FN StoredUnit<Words> unit(int index) const { return {quads + index * unit_quads}; }
 
   static RJ_FN Bytes one_if_above(Bytes bytes, u8 limit) {
     // Seeing the 1, the compiler would make this a comparison, which takes twice as long.

@@ -11,13 +11,15 @@ namespace rudajit::host {
 template <class Format>
 class PackedFields {
  public:
-  RJ_FN PackedFields(const Words* chunk, int units) : chunk_(chunk) {
+  explicit RJ_FN PackedFields(StripChunk chunk) : chunk_(chunk.words) {
+    reorder_words<Format, packed.header_words>(chunk.words, chunk.bundled, header_);
     if constexpr (layout.family != Family::grid) {
       Codes<Format, layout.zero> codes;
       codes.open(chunk);
-      for (int u = 0; u < units; ++u) {
+      for (int u = 0; u < chunk.units; ++u) {
+        const auto unit = codes.unit(u);
         RJ_UNROLL
-        for (int q = 0; q < unit_quads; ++q) quads_[u * unit_quads + q] = codes.unit(u).code_quad(q);
+        for (int q = 0; q < unit_quads; ++q) quads_[u * unit_quads + q] = unit.code_quad(q);
       }
     }
   }
@@ -56,10 +58,11 @@ class PackedFields {
   static constexpr PackedLayout packed = packed_layout<Format>;
 
   [[nodiscard]] RJ_FN Words field(HeaderFields fields, int index) const {
-    return header_field(chunk_, fields, block * (fields.count * layout.values / chunk_values) + index);
+    return header_field(header_, fields, block * (fields.count * layout.values / chunk_values) + index);
   }
 
   const Words* chunk_;
+  Words header_[packed.header_words];
   Words quads_[chunk_values / 4];
 };
 
@@ -101,7 +104,7 @@ class Unpack {
 
   static RJ_FN void unpack_quantized(const ChunkPlace& place) {
     Words bytes[round_up(chunk_values / layout.values * layout.bytes, vector_bytes)];
-    PackedFields<Format> fields(place.packed, place.units);
+    PackedFields<Format> fields({place.packed, place.units, place.bundled});
     for (; fields.block * layout.bytes < place.bytes; ++fields.block) {
       write_block<Format, BigEndian>(bytes + fields.block * layout.bytes, fields);
     }

@@ -13,13 +13,13 @@ struct WideChunk {
   static constexpr Layout layout = Format::layout;
   static constexpr int unit_words = unit_values * wide_record(As, layout).value_bytes() / 4;
 
-  RJ_FN void open(const Words* chunk, int units) {
+  RJ_FN void open(StripChunk chunk) {
     if constexpr (layout.family == Family::floats) {
       PlainRows<Format> rows;
-      rows.open(chunk, units);
-      open_plain(rows, units);
+      rows.open(chunk);
+      open_plain(rows, chunk.units);
     } else {
-      open_quantized(chunk, units);
+      open_quantized(chunk);
     }
   }
 
@@ -37,11 +37,11 @@ struct WideChunk {
     return as<Words>(Interleaves ? shuffle(both, both, [](int j) { return j / 2 + j % 2 * lanes; }) : both);
   }
 
-  RJ_FN void open_quantized(const Words* chunk, int units) {
+  RJ_FN void open_quantized(StripChunk chunk) {
     FloatChunk<Format> source;
-    source.open(chunk, units);
+    source.open(chunk);
 #pragma nounroll
-    for (int u = 0; u < units; ++u) {
+    for (int u = 0; u < chunk.units; ++u) {
       const auto unit = source.unit(u);
       const auto value = [&](int j) RJ_INLINE {
         const i64 group = group_of<layout.group>(u, j);

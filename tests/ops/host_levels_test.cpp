@@ -11,6 +11,7 @@
 #include "support/devices.hpp"
 #include "support/matmul_case.hpp"
 #include "tools/support/random_data.hpp"
+#include "tools/support/reference.hpp"
 
 namespace rudajit::test {
 namespace {
@@ -28,13 +29,13 @@ std::vector<Device> cpu_levels() {
   return levels;
 }
 
-/// Dequantizing, gathering and the way back to the file, with a short last strip and chunk where the format allows.
-void check_rows(const Device& device, Format format, bool big_endian) {
-  INFO(device.name(), " ", format.name());
-  constexpr std::int64_t n = 19;
-  const std::int64_t k = round_up(567, format.block_values());
-  const auto blocks = support::random_blocks(format, n * k, 1, big_endian);
-  const Weight weight(blocks, format, std::array{n, k}, big_endian, device);
+/// Dequantizing, gathering and the way back to the file.
+void check_rows(const Weight& weight, std::span<const std::byte> blocks) {
+  const Format format = weight.format();
+  const bool big_endian = weight.big_endian();
+  const std::int64_t n = weight.shape()[0];
+  const std::int64_t k = weight.shape()[1];
+  INFO(weight.device().name(), " ", format.name(), ", ", n, " rows");
   std::vector<float> expected(n * k);
   format.decode(blocks, big_endian, expected);
 
@@ -52,7 +53,16 @@ void check_rows(const Device& device, Format format, bool big_endian) {
   format.decode(again, big_endian, got);
   CHECK(got == expected);
   // Random blocks of these three have bytes that no quantizer writes.
-  if (format.name() != "q8_1" && format.name() != "q8_k" && format.name() != "tq1_0") CHECK(again == blocks);
+  if (format.name() != "q8_1" && format.name() != "q8_k" && format.name() != "tq1_0")
+    CHECK(std::ranges::equal(again, blocks));
+}
+
+/// With a short last strip and chunk, where the format allows.
+void check_rows(const Device& device, Format format, bool big_endian) {
+  constexpr std::int64_t n = 19;
+  const std::int64_t k = round_up(567, format.block_values());
+  const auto blocks = support::random_blocks(format, n * k, 1, big_endian);
+  check_rows(Weight(blocks, format, std::array{n, k}, big_endian, device), blocks);
 }
 
 void check_everything(const Device& device, Format format) {
@@ -92,6 +102,35 @@ TEST_CASE("every CPU level gives back a weight's values, rows and blocks") {
     for (std::size_t turn = level++; const Format format : formats) {
       if (covers_everything(device) || turn % 3 == 0) check_rows(device, format, turn % 2 == 0);
       ++turn;
+    }
+  }
+}
+
+TEST_CASE("a vocabulary's table, which has a layout of its own, serves every operation, and so do its slices") {
+  const Device device = Device::open("cpu");
+  for (const Format format : formats_to_cover(device)) {
+    constexpr std::int64_t n = 16003;
+    const std::int64_t k = round_up(288, std::max(format.block_values(), 32));
+    const auto blocks = support::random_blocks(format, n * k, 1);
+    const Weight table(blocks, format, std::array{n, k}, false, device);
+    const auto row_bytes = static_cast<std::int64_t>(blocks.size()) / n;
+    // The first shares the table's memory, and the second is a copy.
+    for (const std::int64_t first : {n - 531, n - 20}) {
+      check_rows(table.slice(first, n), std::span(blocks).subspan(first * row_bytes));
+    }
+
+    for (const auto& [rows, precision] : {std::pair{1, Precision::exact}, {30, Precision::fast}}) {
+      const std::vector<float> x = support::gaussian(rows * k, 2);
+      std::vector<float> got(rows * n);
+      matmul({x.data(), DType::float32, {rows, k}}, table, {got.data(), DType::float32, {rows, n}},
+             {.precision = precision});
+      const auto columns = support::sample_indices(2048 / rows + 1, n, 3);
+      support::RelativeError error;
+      for (int row = 0; row < rows; ++row) {
+        error.add(std::span(got).subspan(row * n, n), columns,
+                  support::reference_matmul(std::span(x).subspan(row * k, k), {blocks, format, n, k}, columns));
+      }
+      CHECK_MESSAGE(error.value() <= error_bound(precision, DType::float32), format.name(), ", ", rows, " rows");
     }
   }
 }
@@ -155,10 +194,15 @@ TEST_CASE("the largest codes by the largest activations overflow no integer sum"
     int fill;      ///< every byte but the scale's
     int scale_at;  ///< of an f16, which is set to 1
     float weight;
+    std::int64_t rows;
+    float x;
   };
-  const std::array<Extreme, 3> extremes{{{"q5_0", 0xff, 0, 15}, {"q8_0", 0x80, 0, -128}, {"q8_0", 0x7f, 0, 127}}};
+  const std::array<Extreme, 5> extremes{{{"q5_0", 0xff, 0, 15, 1, -3},
+                                         {"q8_0", 0x80, 0, -128, 1, -3},
+                                         {"q8_0", 0x7f, 0, 127, 1, -3},
+                                         {"q8_0", 0x80, 0, -128, 12, 3},
+                                         {"q8_0", 0x80, 0, -128, 12, -3}}};
   constexpr std::int64_t k = 256;
-  const std::vector<float> x(k, -3);
   for (const Device& device : cpu_levels()) {
     for (const Extreme& extreme : extremes) {
       const Format format = Format::named(extreme.format);
@@ -166,10 +210,12 @@ TEST_CASE("the largest codes by the largest activations overflow no integer sum"
       for (std::size_t at = extreme.scale_at; at < blocks.size(); at += format.block_bytes()) {
         std::memcpy(&blocks[at], "\x00\x3c", 2);
       }
-      float sum = 0;
-      matmul({x.data(), DType::float32, {k}}, Weight(blocks, format, std::array<std::int64_t, 2>{1, k}, false, device),
-             {&sum, DType::float32, {1}}, {.precision = Precision::fast});
-      CHECK_MESSAGE(sum == doctest::Approx(-3 * k * extreme.weight), device.name(), " ", extreme.format);
+      const std::vector<float> x(extreme.rows * k, extreme.x);
+      std::vector<float> sums(extreme.rows);
+      matmul({x.data(), DType::float32, {extreme.rows, k}},
+             Weight(blocks, format, std::array<std::int64_t, 2>{1, k}, false, device),
+             {sums.data(), DType::float32, {extreme.rows, 1}}, {.precision = Precision::fast});
+      CHECK_MESSAGE(sums[0] == doctest::Approx(extreme.x * k * extreme.weight), device.name(), " ", extreme.format);
     }
   }
 }

@@ -46,8 +46,7 @@ class BoundKernels {
     preparing_.width = static_cast<int>(weight.extent.width);
     preparing_.sum_factor = kernels.sum_factor;
     preparing_.most_mean = kernels.most_mean;
-    multiplying_.weight = packed_matrix(weight.extent, problem.target);
-    multiplying_.weight.data = weight.matrix(0);
+    multiplying_.weight = packed_matrix(weight, 0);
     multiplying_.out = tensors.out;
     multiplying_.prefetch_bytes = choices.prefetch_bytes;
     multiplying_.bias = tensors.bias;

@@ -13,6 +13,9 @@ constexpr i64 tasks_per_thread = 8;
 // Results above both of these would not stay in the last cache for whoever reads them next.
 constexpr i64 most_cached_bytes = 16 << 20;
 constexpr i64 most_cached_bytes_per_thread = 2 << 20;
+// Bundles cost a matmul a few per cent, so only the shape of a vocabulary's table gets them.
+constexpr i64 least_table_rows = 16000;
+constexpr i64 least_table_aspect = 6;
 
 }  // namespace
 
@@ -33,7 +36,15 @@ PackedMatrix packed_matrix(const WeightExtent& extent, const Target& target) {
           .strip_bytes = PackedLayout(layout_of(extent.format)).row_words(extent.width) * vector_bytes,
           .rows = static_cast<int>(extent.rows),
           .width = static_cast<int>(extent.width),
-          .strips = static_cast<int>(divide_up(extent.rows, vector_bytes / 4))};
+          .strips = static_cast<int>(divide_up(extent.rows, vector_bytes / 4)),
+          .bundled = false};
+}
+
+PackedMatrix packed_matrix(const PackedWeight& weight, i64 index) {
+  PackedMatrix matrix = packed_matrix(weight.extent, weight.device.backend().target());
+  matrix.data = weight.matrix(index);
+  matrix.bundled = weight.whole_rows >= std::max(least_table_rows, least_table_aspect * weight.extent.width);
+  return matrix;
 }
 
 int streaming_tasks(i64 bytes, i64 pieces, Capacity capacity) {

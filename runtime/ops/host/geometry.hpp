@@ -13,6 +13,8 @@ ByteProduct byte_product_of(const Target& target);
 /// The weight, with no memory yet.
 PackedMatrix packed_matrix(const WeightExtent& extent, const Target& target);
 
+PackedMatrix packed_matrix(const PackedWeight& weight, i64 index);
+
 /// How many tasks to make of `bytes` of memory traffic, which falls into `pieces`.
 int streaming_tasks(i64 bytes, i64 pieces, Capacity capacity);
 

@@ -37,16 +37,10 @@ void launch(const PackedWeight& weight, const Variant& variant, i64 tasks, const
   });
 }
 
-PackedMatrix matrix_of(const PackedWeight& weight, i64 index) {
-  PackedMatrix matrix = packed_matrix(weight.extent, weight.device.backend().target());
-  matrix.data = weight.matrix(index);
-  return matrix;
-}
-
 void launch_packing(const KernelTemplate& kernel, const PackedWeight& weight, const std::byte* blocks,
                     bool big_endian) {
   const Backend& backend = weight.device.backend();
-  const PackedMatrix first = matrix_of(weight, 0);
+  const PackedMatrix first = packed_matrix(weight, 0);
   const i64 strips = weight.extent.count * first.strips;
   const PackArguments arguments{
       .blocks = reinterpret_cast<u8*>(const_cast<std::byte*>(blocks)),
@@ -84,7 +78,7 @@ class HostGgufKernels final : public GgufKernels {
     const Backend& backend = weight.device.backend();
     const WeightExtent& extent = weight.extent;
     // Planned as part of the whole weight, which is what would have to fit the cache.
-    DequantizeArguments arguments{matrix_of(weight, matrix),
+    DequantizeArguments arguments{packed_matrix(weight, matrix),
                                   plan_output({out, 0}, extent.count, extent.rows, extent.width, backend.capacity())};
     arguments.out.tasks = streaming_tasks(extent.rows * extent.width * 2, arguments.weight.strips, backend.capacity());
     launch(weight, format_variant(host::templates().dequantize, extent.format, backend.target()), arguments.out.tasks,
@@ -97,7 +91,7 @@ class HostGgufKernels final : public GgufKernels {
   void gather(const GatherCall& call) const override {
     const Backend& backend = call.weight.device.backend();
     const WeightExtent& extent = call.weight.extent;
-    const GatherArguments arguments{matrix_of(call.weight, 0), call.indices,
+    const GatherArguments arguments{packed_matrix(call.weight, 0), call.indices,
                                     plan_output(call.out, call.matrices, call.rows, extent.width, backend.capacity()),
                                     call.status};
     launch(call.weight, format_variant(host::templates().gather, extent.format, backend.target()), arguments.out.tasks,

@@ -4,6 +4,7 @@
 
 #include "rudajit/error.hpp"
 #include "runtime/format_layout.hpp"
+#include "runtime/ops/host/geometry.hpp"
 
 namespace rudajit::host {
 namespace {
@@ -19,6 +20,10 @@ MatmulChoices direct(i64 rows, int prefetch_bytes) {
 /// Tiles whose sums fit the registers, the default first. Few rows to a tile waste little on a call's last one.
 std::array<MatmulChoices, 3> panels(const MatmulProblem& problem) {
   const bool has_16_registers = problem.target.cpu == CpuLevel::x86_64 || problem.target.cpu == CpuLevel::x86_64_v3;
+  if (multiplies_bytes(problem) && vector_bytes_of(problem.target) > 16 && byte_scheme_of(problem, true).is_signed()) {
+    // Each weight comes with its sign, in a register of its own.
+    return {{{1, 6}, {1, 5}, has_16_registers ? MatmulChoices{1, 8} : MatmulChoices{2, 4}}};
+  }
   // A tile of bytes keeps two sums for each output.
   if (has_16_registers && multiplies_bytes(problem)) return {{{2, 4}, {3, 3}, {2, 3}}};
   if (has_16_registers) return {{{2, 6}, {2, 5}, {2, 4}}};
@@ -43,8 +48,15 @@ bool multiplies_bytes(const MatmulProblem& problem) {
   return problem.precision == Precision::fast && layout_of(problem.extent.format).family != Family::floats;
 }
 
+ByteScheme byte_scheme_of(const MatmulProblem& problem, bool decodes_once) {
+  const Format format = problem.extent.format;
+  return {layout_of(format), level_range_of(format), byte_product_of(problem.target), decodes_once};
+}
+
 bool has_bf16_dot(const MatmulProblem& problem) {
-  return problem.dtype == DType::bfloat16 && problem.target.cpu == CpuLevel::x86_64_v4_bf16;
+  const bool rounds =
+      problem.precision == Precision::fast && layout_of(problem.extent.format).encoding == Encoding::bf16;
+  return (problem.dtype == DType::bfloat16 || rounds) && problem.target.cpu == CpuLevel::x86_64_v4_bf16;
 }
 
 MatmulChoices default_choices(const MatmulProblem& problem) {

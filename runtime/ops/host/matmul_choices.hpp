@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "host/record.hpp"
 #include "runtime/ops/gguf_kernels.hpp"
 
 namespace rudajit::host {
@@ -25,7 +26,9 @@ struct MatmulChoices {
 /// Whether both sides become bytes. Plain weights have no 8-bit form.
 bool multiplies_bytes(const MatmulProblem& problem);
 
-/// Whether activations can be multiplied as the bf16 that they are.
+ByteScheme byte_scheme_of(const MatmulProblem& problem, bool decodes_once);
+
+/// Whether activations can be multiplied as bf16: they are that, or `fast` may round them to match bf16 weights.
 bool has_bf16_dot(const MatmulProblem& problem);
 
 /// All row counts above this have the same default choices.

@@ -52,7 +52,7 @@ MatmulKernels plan_kernels(const MatmulProblem& problem, const MatmulChoices& ch
             .most_mean = most_mean};
   };
   if (!multiplies_bytes(problem)) return kernels(wide_record(wide_form(problem, choices), layout), 0, 0, 0);
-  const ByteScheme bytes(layout, level_range_of(problem.extent.format), byte_product_of(target), !choices.direct());
+  const ByteScheme bytes = byte_scheme_of(problem, !choices.direct());
   return kernels(bytes.record, bytes.run, -bytes.offset, bytes.most_mean);
 }
 
