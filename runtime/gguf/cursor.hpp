@@ -8,6 +8,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <string>
 #include <string_view>
@@ -45,16 +46,35 @@ class Cursor {
 
   template <class Number>
   Number read() {
-    std::array<std::byte, sizeof(Number)> bytes{};
-    std::ranges::copy(take(bytes.size()), bytes.begin());
-    if (big_endian_ != (std::endian::native == std::endian::big)) std::ranges::reverse(bytes);
-    return std::bit_cast<Number>(bytes);
+    take(sizeof(Number));
+    return number_at<Number>(position_ - sizeof(Number));
   }
 
   std::string read_string() { return text(read<std::uint64_t>()); }
   std::string read_name() { return text(at_most(max_name_bytes, read<std::uint64_t>(), "bytes in a name")); }
 
+  void skip_strings(std::uint64_t count) {
+    const std::uint64_t end = std::min(file_.size(), max_header_bytes);
+    // A vocabulary has 100,000s, so the usual case builds no message and keeps the position in a register.
+    std::uint64_t position = position_;
+    for (; count != 0 && end - position >= sizeof(std::uint64_t); --count) {
+      const auto bytes = number_at<std::uint64_t>(position);
+      if (bytes > end - position - sizeof(bytes)) break;
+      position += sizeof(bytes) + bytes;
+    }
+    position_ = position;
+    if (count != 0) take(read<std::uint64_t>());  // throws
+  }
+
  private:
+  template <class Number>
+  [[nodiscard]] Number number_at(std::uint64_t position) const {
+    std::array<std::byte, sizeof(Number)> bytes{};
+    std::memcpy(bytes.data(), &file_[position], bytes.size());
+    if (big_endian_ != (std::endian::native == std::endian::big)) std::ranges::reverse(bytes);
+    return std::bit_cast<Number>(bytes);
+  }
+
   std::string text(std::uint64_t bytes) { return {reinterpret_cast<const char*>(take(bytes).data()), bytes}; }
 
   std::span<const std::byte> file_;

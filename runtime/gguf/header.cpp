@@ -8,7 +8,6 @@
 
 #include "rudajit/tensor.hpp"
 #include "runtime/gguf/cursor.hpp"
-#include "runtime/gguf/metadata.hpp"
 
 namespace rudajit::gguf {
 namespace {
@@ -111,8 +110,8 @@ Header read_header(std::span<const std::byte> file) {
   const std::uint64_t tensors = at_most(max_tensors, cursor.read<std::uint64_t>(), "tensors");
   const std::uint64_t keys = at_most(max_metadata_keys, cursor.read<std::uint64_t>(), "metadata keys");
 
-  Header header{.metadata = read_metadata(cursor, keys), .tensors = {}};
-  const std::uint64_t alignment = find_count(header.metadata, "general.alignment").value_or(default_alignment);
+  Header header{.metadata = {cursor, keys}, .tensors = {}};
+  const std::uint64_t alignment = header.metadata.find_count("general.alignment").value_or(default_alignment);
   if (alignment == 0 || alignment > max_alignment) {
     throw Error(fmt::format("general.alignment is {}; it must be from 1 to {}", alignment, max_alignment));
   }

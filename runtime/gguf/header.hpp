@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "rudajit/gguf.hpp"
+#include "runtime/gguf/metadata.hpp"
 
 namespace rudajit::gguf {
 
@@ -15,7 +16,7 @@ struct StoredTensor {
 };
 
 struct Header {
-  Metadata metadata;
+  StoredMetadata metadata;
   std::vector<StoredTensor> tensors;
 };
 

@@ -23,7 +23,10 @@ struct GgufModel::State {
   };
 
   State(std::vector<gguf::Shard> shards, Device device)
-      : device(device), metadata(std::move(shards.front().header.metadata)) {
+      : device(device),
+        first_file(shards.front().file),
+        metadata(std::move(shards.front().header.metadata)),
+        keys(metadata.keys()) {
     for (gguf::Shard& shard : shards) {
       for (gguf::StoredTensor& stored : shard.header.tensors) {
         const std::string& name = stored.tensor.name;
@@ -42,7 +45,10 @@ struct GgufModel::State {
   }
 
   Device device;
-  Metadata metadata;
+  gguf::MappedFile first_file;  ///< which holds the metadata's arrays
+  std::mutex metadata_mutex;
+  gguf::StoredMetadata metadata;
+  std::vector<std::string> keys;
   std::vector<GgufTensor> tensors;
   std::map<std::string, Entry, std::less<>> entries;
 };
@@ -58,7 +64,21 @@ Format known_format(const GgufTensor& tensor) {
 
 }  // namespace
 
-const Metadata& GgufModel::metadata() const { return state_->metadata; }
+const Metadata& GgufModel::metadata() const {
+  const ForkGuard guard;
+  const std::scoped_lock lock(state_->metadata_mutex);
+  return state_->metadata.all();
+}
+
+std::span<const std::string> GgufModel::metadata_keys() const { return state_->keys; }
+
+const MetadataValue& GgufModel::metadata(std::string_view key) const {
+  const ForkGuard guard;
+  const std::scoped_lock lock(state_->metadata_mutex);
+  const MetadataValue* value = state_->metadata.find(key);
+  if (value == nullptr) throw ArgumentError(fmt::format("the metadata has no key {:?}", key));
+  return *value;
+}
 
 std::span<const GgufTensor> GgufModel::tensors() const { return state_->tensors; }
 

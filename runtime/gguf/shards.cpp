@@ -5,8 +5,6 @@
 #include <string>
 #include <utility>
 
-#include "runtime/gguf/metadata.hpp"
-
 namespace rudajit::gguf {
 namespace {
 
@@ -20,11 +18,11 @@ struct Place {
 };
 
 Place place_of(const Shard& shard) {
-  const Metadata& metadata = shard.header.metadata;
+  const StoredMetadata& metadata = shard.header.metadata;
   // A file that was merged from shards keeps the key, with a count of 0.
-  const std::uint64_t count = at_most(max_shards, find_count(metadata, "split.count").value_or(0), "shards");
+  const std::uint64_t count = at_most(max_shards, metadata.find_count("split.count").value_or(0), "shards");
   if (count <= 1) return {};
-  const std::uint64_t index = find_count(metadata, "split.no").value_or(0);
+  const std::uint64_t index = metadata.find_count("split.no").value_or(0);
   if (index >= count) throw Error(fmt::format("split.no is {}, but split.count is {}", index, count));
   return {.index = index, .count = count};
 }
@@ -70,7 +68,7 @@ std::vector<Shard> open_shards(const std::filesystem::path& path) {
     shards.push_back(open_sibling(prefix, {.index = index, .count = place.count}));
     tensors = at_most(max_tensors, tensors + shards.back().header.tensors.size(), "tensors");
   }
-  const std::uint64_t promised = find_count(shards.front().header.metadata, "split.tensors.count").value_or(tensors);
+  const std::uint64_t promised = shards.front().header.metadata.find_count("split.tensors.count").value_or(tensors);
   if (promised != tensors) {
     throw Error(fmt::format("the shards hold {} tensors, but split.tensors.count is {}", tensors, promised));
   }

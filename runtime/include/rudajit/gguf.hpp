@@ -42,8 +42,12 @@ struct GgufTensor {
 /// A name that no tensor has is an ArgumentError; the data of a tensor of unknown type is an Error.
 class GgufModel {
  public:
-  /// Of the first shard.
+  /// Of the first shard. Arrays are read from the file on first use, and a vocabulary takes tens of megabytes.
   [[nodiscard]] const Metadata& metadata() const;
+  /// One value, with no other array read. Throws ArgumentError for a key that is absent.
+  [[nodiscard]] const MetadataValue& metadata(std::string_view key) const;
+  /// Sorted.
+  [[nodiscard]] std::span<const std::string> metadata_keys() const;
   /// In the order of the files.
   [[nodiscard]] std::span<const GgufTensor> tensors() const;
   [[nodiscard]] const GgufTensor& tensor(std::string_view name) const;

@@ -113,12 +113,25 @@ TEST_CASE("absurd counts and sizes are refused in little memory") {
   CHECK(error_in_metadata("k", GgufType::string, std::uint64_t{200} << 20) == Holds{"cut short"});
   CHECK(error_in_metadata("k", GgufType::array, GgufType::u8, huge) == Holds{"array elements; the limit is 8388608"});
   CHECK(error_in_metadata("k", GgufType::array, GgufType::u8, std::uint64_t{8} << 20) == Holds{"cut short"});
+  CHECK(error_in_metadata("k", GgufType::array, GgufType::string, std::uint64_t{2}, "one", ~std::uint64_t{0}) ==
+        Holds{"the limit is 268435456"});
   CHECK(error_in_shape(f32_id, {1LL << 32, 1LL << 32}) == Holds{"the size of tensor \"w\" overflows"});
   CHECK(error_in_shape(f32_id, {1LL << 40, 0, 1LL << 40}) == Holds{"overflows"});
   CHECK(error_in_shape(f32_id, {-1}) == Holds{"overflows"});
   CHECK(error_in_shape(f32_id, {1 << 20, 1 << 20}) == Holds{"takes 4398046511104 bytes"});
   CHECK(error_in_shape(f32_id, std::vector<std::int64_t>(9, 1)) == Holds{"9 dimensions in a tensor; the limit is 8"});
   CHECK(peak_resident_kib() - before < 16 << 10);
+}
+
+TEST_CASE("an array takes no memory until it is asked for") {
+  constexpr std::uint64_t count = 1 << 20;
+  Bytes file = header_of(std::uint64_t{0}, std::uint64_t{1}, "k", GgufType::array, GgufType::u8, count);
+  file.resize(file.size() + count, std::byte{7});
+  const ModelFolder folder;
+  const long before = peak_resident_kib();
+  const GgufModel model = open_gguf(folder.save(file));
+  CHECK(peak_resident_kib() - before < 16 << 10);
+  CHECK(std::get<MetadataValue::Array>(model.metadata("k").value).at(count - 1) == MetadataValue{std::uint64_t{7}});
 }
 
 TEST_CASE("arrays nested without end are refused") {

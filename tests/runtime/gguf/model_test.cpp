@@ -92,7 +92,14 @@ TEST_CASE("metadata of every type is read, in both byte orders") {
                             {"text", {std::string("a\0\xFF", 3)}},
                             {"words", {Array{{std::string("one")}, {std::string()}}}},
                             {"nested", {Array{{Array{{2.5}}}, {Array{}}}}}};
-    CHECK(open_gguf(folder.save(writer)).metadata() == expected);
+    const GgufModel model = open_gguf(folder.save(writer));
+    const MetadataValue& words = model.metadata("words");
+    CHECK(words == expected.at("words"));
+    CHECK(model.metadata() == expected);
+    CHECK(&model.metadata().at("words") == &words);
+    CHECK(model.metadata_keys().size() == expected.size());
+    CHECK(model.metadata_keys().back() == "words");
+    CHECK(error_of([&] { static_cast<void>(model.metadata("absent")); }) == Holds{"has no key \"absent\""});
   }
 }
 
