@@ -71,9 +71,10 @@ Floats power_of_two(Floats x) {
   constexpr float rounder = 0x1.8p23F + 127;  // leaves the biased exponent in the sum's low bits
   const Floats rounded = x + rounder;
   const Floats rest = (x - (rounded - rounder)) * std::numbers::ln2_v<float>;
-  Floats series = rest * (1.0F / 720);
-  for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F}) series = (series + term) * rest;
-  const Floats power = (series + 1) * __builtin_bit_cast(Floats, __builtin_bit_cast(Words, rounded) << 23);
+  Floats series = (rest * (1.0F / 720)) + (1.0F / 120);
+#pragma GCC unroll 5
+  for (const float term : {1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) series = (series * rest) + term;
+  const Floats power = series * __builtin_bit_cast(Floats, __builtin_bit_cast(Words, rounded) << 23);
   return x < -100 ? Floats{} : power;
 }
 
@@ -114,6 +115,7 @@ class RunningAttention {
     }
     std::memset(sums_, 0, head.values.size * sizeof(Row));
     for (int i = 0; i < Tile::queries; ++i) {
+      if (i == 0 || tile[i].mask != tile[i - 1].mask) masks_[mask_count_++] = tile[i].mask;
       const float* sink = tile[i].sink;
       const bool sinks = sink != nullptr && *sink > std::numeric_limits<float>::lowest();
       greatest_[i / lanes][i % lanes] = sinks ? *sink * log2e : std::numeric_limits<float>::lowest();
@@ -126,12 +128,13 @@ class RunningAttention {
     constexpr std::uint64_t minus_infinities = 0xFC00FC00FC00FC00;
     HalfQuads nonzero{};
     HalfQuads visible{};
-    for (const Query& query : tile_) {
-      const auto mask = load<HalfQuads>(query.mask + first);
+    for (int i = 0; i < mask_count_; ++i) {
+      const auto mask = load<HalfQuads>(masks_[i] + first);
       nonzero |= mask;
       visible |= mask ^ minus_infinities;
     }
     if (!any(visible)) return;
+    if (held_ == Tile::block_keys) take_block();
     if (any(nonzero)) {
       fill_rows(scores_ + held_, [&](const Query& query) { return load_halves(query.mask + first) * log2e; });
     } else {
@@ -142,10 +145,13 @@ class RunningAttention {
       convert(head_.keys, row, keys_);
       convert(head_.values, row, values_);
     }
-    if (held_ == Tile::block_keys) take_block();
   }
 
   void finish() {
+    for (const Query& query : tile_) {
+      for (std::int64_t i = 0; i < head_.values.size; i += attention_granule)
+        __builtin_prefetch(query.result + i, 1, 2);
+    }
     if (held_ != 0) take_block();
     for (int v = 0; v < Tile::vectors; ++v) {
       const Floats share = total_[v] == 0 ? Floats{} : 1 / total_[v];
@@ -224,6 +230,8 @@ class RunningAttention {
   float* keys_;
   float* values_;
   std::int64_t held_ = 0;
+  std::array<const std::uint16_t*, Tile::queries> masks_{};  ///< the heads of a token mostly share one
+  int mask_count_ = 0;
 };
 
 // Flattened, so that the linker is offered no library function in these instructions.

@@ -185,9 +185,15 @@ def test_clearing_a_buffer_clears_its_weights(ggml):
     assert not ggml.compute(product.node).any()
 
 
+def resident_kib(path):
+    return int(
+        re.search(rf"{re.escape(str(path))}.*?\nRss: +(\d+)", Path("/proc/self/smaps").read_text(), re.DOTALL)[1]
+    )
+
+
 @pytest.mark.parametrize("access", [mmap.ACCESS_READ, mmap.ACCESS_COPY])
 def test_releases_the_pages_of_a_shared_mapping_and_of_no_other(ggml, tmp_path, access):
-    product = Product(ggml, (1024, 512))
+    product = Product(ggml, (8192, 512))
     path = tmp_path / "blocks"
     path.write_bytes(product.blocks if access == mmap.ACCESS_READ else bytes(product.blocks.nbytes))
     with path.open("rb") as file:
@@ -195,10 +201,21 @@ def test_releases_the_pages_of_a_shared_mapping_and_of_no_other(ggml, tmp_path, 
     if access == mmap.ACCESS_COPY:
         mapped[:] = product.blocks.ravel()
     ggml.write(product.w, mapped)
-    resident = re.search(rf"{re.escape(str(path))}.*?\nRss: +(\d+)", Path("/proc/self/smaps").read_text(), re.DOTALL)
-    assert int(resident[1]) == (0 if access == mmap.ACCESS_READ else mapped.nbytes // 1024)
+    assert resident_kib(path) == (0 if access == mmap.ACCESS_READ else mapped.nbytes // 1024)
     assert np.array_equal(mapped, product.blocks.ravel())
     assert np.array_equal(ggml.read(product.w), mapped)
+
+
+def test_releases_the_pages_of_many_small_weights(ggml, tmp_path):
+    blocks, _ = random_blocks("q4_k", (64, 1024, 512))
+    path = tmp_path / "blocks"
+    path.write_bytes(blocks)
+    mapped = np.memmap(path, np.uint8, "r", shape=blocks.shape)
+    weights = [ggml.tensor("q4_k", 1024, 512) for _ in blocks]
+    ggml.allocate()
+    for w, part in zip(weights, mapped, strict=True):
+        ggml.write(w, part)
+    assert resident_kib(path) < mapped.nbytes // 1024 // 3
 
 
 def test_follows_the_thread_count(ggml):
