@@ -1,11 +1,9 @@
 """An empty `transformers` model from a GGUF file's metadata."""
 
-import threading
 from typing import Any
 
 import torch
 import transformers
-from torch import nn
 
 import rudajit as rj
 
@@ -104,12 +102,5 @@ def config_of(file: rj.Model) -> Any:
 
 
 def empty_model(config: Any, dtype: torch.dtype) -> Any:
-    """With its parameters on `meta`. Its buffers are real: a file does not hold the rotary frequencies."""
-    thread = threading.get_ident()
-
-    def to_meta(_module: nn.Module, _name: str, parameter: nn.Parameter) -> nn.Parameter | None:
-        ours = threading.get_ident() == thread and not parameter.is_meta
-        return nn.Parameter(parameter.to("meta"), parameter.requires_grad) if ours else None
-
-    with nn.modules.module.register_module_parameter_registration_hook(to_meta):  # type: ignore[arg-type]
+    with torch.device("meta"):
         return transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)
