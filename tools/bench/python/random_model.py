@@ -1,15 +1,28 @@
 """Writes a model with the shapes of Llama 3.2 1B, random weights and no vocabulary, to take speeds on."""
 
 import argparse
+import itertools
 import math
 from functools import cache
 from pathlib import Path
+from string import ascii_letters
+from typing import NamedTuple
 
 import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-WIDTH, FEED_FORWARD, LAYERS, HEADS, KEY_HEADS, VOCABULARY = 2048, 8192, 16, 32, 8, 128256
+
+class Shape(NamedTuple):
+    width: int
+    feed_forward: int
+    layers: int
+    heads: int
+    key_heads: int
+    vocabulary: int
+
+
+LLAMA_1B = Shape(width=2048, feed_forward=8192, layers=16, heads=32, key_heads=8, vocabulary=128256)
 # The usual format; that of the embedding; and that of attn_v and ffn_down in every other layer.
 MIXES = {
     "Q4_K_M": ("Q4_K", "Q6_K", "Q6_K"),
@@ -29,41 +42,58 @@ def tame_blocks(kind: gguf.GGMLQuantizationType) -> NDArray[np.uint8]:
     return blocks[(largest > 0.01) & (largest < 0.2)]
 
 
-def write_random_model(path: Path, mix: str) -> None:
+def add_tokenizer(writer: gguf.GGUFWriter, size: int) -> None:
+    """Byte-pair tokens of about the usual length, with a merge for each."""
+    stems = ["Ġ" + "".join(letters) for count in range(4) for letters in itertools.product("etaoins", repeat=count)]
+    longer = (
+        stem + "".join(letters) for letters in itertools.product(ascii_letters, repeat=2) for stem in stems[-343:]
+    )
+    tokens = list(itertools.islice(itertools.chain("Ċ", ascii_letters, stems, longer), size))
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("llama-bpe")
+    writer.add_token_list(tokens)
+    writer.add_token_types([gguf.TokenType.NORMAL] * size)
+    writer.add_token_merges([f"{token[:-1]} {token[-1]}" for token in tokens if len(token) > 1])
+
+
+def write_random_model(path: Path, mix: str, sizes: Shape = LLAMA_1B, *, tokenizer: bool = False) -> None:
     usual, embedding, better = (gguf.GGMLQuantizationType[name] for name in MIXES[mix])
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_name("random")
     writer.add_context_length(8192)
-    writer.add_embedding_length(WIDTH)
-    writer.add_feed_forward_length(FEED_FORWARD)
-    writer.add_block_count(LAYERS)
-    writer.add_head_count(HEADS)
-    writer.add_head_count_kv(KEY_HEADS)
+    writer.add_embedding_length(sizes.width)
+    writer.add_feed_forward_length(sizes.feed_forward)
+    writer.add_block_count(sizes.layers)
+    writer.add_head_count(sizes.heads)
+    writer.add_head_count_kv(sizes.key_heads)
     writer.add_layer_norm_rms_eps(1e-5)
-    writer.add_vocab_size(VOCABULARY)
-    writer.add_tokenizer_model("none")
+    writer.add_vocab_size(sizes.vocabulary)
+    if tokenizer:
+        add_tokenizer(writer, sizes.vocabulary)
+    else:
+        writer.add_tokenizer_model("none")
 
     def add(name: str, kind: gguf.GGMLQuantizationType, *shape: int) -> None:
         pool = tame_blocks(kind)
         blocks = pool[random.integers(len(pool), size=math.prod(shape) // gguf.GGML_QUANT_SIZES[kind][0])]
         writer.add_tensor(f"{name}.weight", blocks.reshape(shape[0], -1), raw_dtype=kind)
 
-    add("token_embd", embedding, VOCABULARY, WIDTH)
-    writer.add_tensor("output_norm.weight", np.ones(WIDTH, np.float32))
-    for layer in range(LAYERS):
+    add("token_embd", embedding, sizes.vocabulary, sizes.width)
+    writer.add_tensor("output_norm.weight", np.ones(sizes.width, np.float32))
+    for layer in range(sizes.layers):
         for name in ("attn_norm", "ffn_norm"):
-            writer.add_tensor(f"blk.{layer}.{name}.weight", np.ones(WIDTH, np.float32))
-        keys = WIDTH // HEADS * KEY_HEADS
+            writer.add_tensor(f"blk.{layer}.{name}.weight", np.ones(sizes.width, np.float32))
+        keys = sizes.width // sizes.heads * sizes.key_heads
         for name, rows in {
-            "attn_q": WIDTH,
+            "attn_q": sizes.width,
             "attn_k": keys,
-            "attn_output": WIDTH,
-            "ffn_gate": FEED_FORWARD,
-            "ffn_up": FEED_FORWARD,
+            "attn_output": sizes.width,
+            "ffn_gate": sizes.feed_forward,
+            "ffn_up": sizes.feed_forward,
         }.items():
-            add(f"blk.{layer}.{name}", usual, rows, WIDTH)
-        add(f"blk.{layer}.attn_v", better if layer % 2 else usual, keys, WIDTH)
-        add(f"blk.{layer}.ffn_down", better if layer % 2 else usual, WIDTH, FEED_FORWARD)
+            add(f"blk.{layer}.{name}", usual, rows, sizes.width)
+        add(f"blk.{layer}.attn_v", better if layer % 2 else usual, keys, sizes.width)
+        add(f"blk.{layer}.ffn_down", better if layer % 2 else usual, sizes.width, sizes.feed_forward)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
