@@ -130,7 +130,7 @@ class SquaresPlan {
   void run() {
     const int element_bytes = static_cast<int>(units_.bytes);
     const int vector_bytes = host::vector_bytes_of(launcher_.target);
-    const int padded = padded_bytes(element_bytes);
+    const int padded = power_of_two_from(element_bytes);
     const auto shorter = static_cast<i64>(std::bit_ceil(static_cast<u64>(std::min(fast().size, slow().size))));
     const int side = static_cast<int>(std::clamp<i64>(shorter * padded, 16, vector_bytes)) / padded;
     const int band = band_columns(element_bytes, side, vector_bytes);

@@ -31,6 +31,7 @@ const std::array host_parameters{element_parameter(),
                                  fields_parameter,
                                  boolean_parameter("records"),
                                  boolean_parameter("contiguous", true),
+                                 boolean_parameter("gaps"),
                                  boolean_parameter("nontrivial")};
 const KernelTemplate host_kernel{.name = "run_length",
                                  .header = "host/arrays/run_length.hpp",
@@ -127,13 +128,13 @@ void encode_on_host(Launcher& launcher, const Problem& problem) {
   const i64 tiles = std::max<i64>(1, divide_up(runs.records, arguments.tile_records));
   arguments.chain = launcher.chain(tiles, 2 * sizeof(u64));
   arguments.streams = runs.records * (record_bytes + i64{sizeof(u64)}) >= least_streamed_bytes;
-  const bool contiguous = problem.is_contiguous(runs.x) && problem.is_contiguous(runs.values) &&
+  const bool contiguous = runs.x.field_stride == size_of(problem.dtype) && problem.is_contiguous(runs.values) &&
                           runs.offsets.stride == sizeof(u64) && runs.lengths.stride == sizeof(u64);
   // In place, a tile's values would land on those that an earlier one has yet to move.
   const i64 threads = problem.in_place() ? 1 : launcher.processors;
   const Variant variant(host_kernel, launcher.target,
                         {static_cast<int>(problem.dtype), problem.equal, problem.baked_fields(), problem.of_records,
-                         contiguous, problem.nontrivial});
+                         contiguous, contiguous && !problem.is_contiguous(runs.x), problem.nontrivial});
   launcher.launch(host_launch(variant, std::min(threads, launcher.tasks(runs.records * record_bytes, tiles))),
                   arguments);
 }

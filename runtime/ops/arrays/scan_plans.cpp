@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "runtime/ops/arrays/flip_plans.hpp"
 #include "runtime/ops/host/geometry.hpp"
 #include "runtime/ops/parameters.hpp"
 
@@ -11,7 +12,7 @@ namespace {
 
 const std::array host_parameters{element_parameter(),
                                  scan_op_parameter,
-                                 integer_parameter("columns", 1, 0, 64),
+                                 integer_parameter("columns", 1, 0, 256),
                                  boolean_parameter("contiguous", true),
                                  boolean_parameter("vectors", true),
                                  boolean_parameter("exclusive")};
@@ -20,6 +21,15 @@ const KernelTemplate host_kernel{.name = "scan",
                                  .symbol = "rudajit::host::Scan",
                                  .parameters = host_parameters,
                                  .summary = "running results along any axis"};
+
+/// Then a scan would touch a line of memory for each element on one side, so it is quicker to copy first.
+bool is_transposed(const Layout& all, i64 element_bytes) {
+  constexpr i64 least_elements = 4096;
+  const std::span<const Extent> axes = all.extents();
+  if (elements_in(axes) < least_elements || axes[0].out != element_bytes) return false;
+  const std::size_t fastest = fastest_input_axis(axes);
+  return fastest > 0 && std::abs(axes[fastest].in) == element_bytes;
+}
 
 /// The threads decide how pieces are shared out, and nothing that changes the order of a line's operations.
 class HostPlan {
@@ -30,7 +40,6 @@ class HostPlan {
         element_bytes_(size_of(problem.dtype)),
         value_bytes_(size_of(computed_as(problem.dtype))),
         lanes_(problem.costly ? 1 : scan_lanes(host::vector_bytes_of(launcher.target), element_bytes_, value_bytes_)),
-        pack_bytes_(lanes_ * value_bytes_),
         rest_(problem.lines.extents()),
         bytes_(problem.along.size * elements_in(rest_) * element_bytes_) {
     arguments_.in = problem.lines.in;
@@ -49,13 +58,16 @@ class HostPlan {
     if (goes_across(problem_)) {
       run = rest_[0];
       rest_ = rest_.subspan(1);
-      const bool fits = run.size <= lanes_ && run.is_dense(element_bytes_);
+      const bool fits = run.size <= (problem_.costly ? 1 : most_step_packs * lanes_) && run.is_dense(element_bytes_);
       columns = fits && problem_.along.is_dense(run.size * element_bytes_) ? run.size : 0;
       if (columns > 0) run.size *= problem_.along.size;
+      lanes_ = std::max<i64>(lanes_, power_of_two_from(static_cast<int>(columns)));
     }
     const bool contiguous = run.is_dense(element_bytes_);
     arguments_.element = {run.in, run.out};
-    arguments_.ahead = contiguous ? prefetch_bytes : 4 * lanes_ * run.in;
+    const i64 pack_span = lanes_ * std::abs(run.in);
+    arguments_.ahead = divide_up(prefetch_bytes, std::max<i64>(pack_span, 1)) * lanes_ * run.in;
+    arguments_.fetched_bytes = static_cast<int>(std::abs(run.in) <= 64 ? pack_span : 0);
     i64 stretch = columns == 0 ? cut_across(run) : cut_along(run, columns, contiguous);
     for (const Extent& extent : rest_) stretch *= extent.out == stretch ? extent.size : 1;
 
@@ -71,9 +83,12 @@ class HostPlan {
 
  private:
   static constexpr i64 prefetch_bytes = 8192;
+  /// The sums of a step this narrow stay in registers.
+  static constexpr i64 most_step_packs = 4;
   /// So many lines keep any number of threads busy by themselves.
   static constexpr i64 many_lines = 256;
 
+  [[nodiscard]] i64 pack_bytes() const { return lanes_ * value_bytes_; }
   [[nodiscard]] i64 work() const { return problem_.costly ? 16 * bytes_ : bytes_; }
 
   /// Reading stalls where a tile starts, so they are longer in a long array. A core's own cache holds two.
@@ -91,7 +106,7 @@ class HostPlan {
     } else if (const i64 each = lanes_ / columns * columns * tile_packs;
                run.size > each && elements_in(rest_) < many_lines) {
       set_pieces(arguments_.pieces, run, each, 1, rest_);
-      chain(pack_bytes_);
+      chain(pack_bytes());
     } else {
       set_pieces(arguments_.pieces, run, run.size, 1, rest_);
     }
@@ -100,7 +115,7 @@ class HostPlan {
 
   i64 cut_across(const Extent& run) {
     const Extent& along = problem_.along;
-    const i64 step_bytes = divide_up(run.size, lanes_) * pack_bytes_;
+    const i64 step_bytes = divide_up(run.size, lanes_) * pack_bytes();
     const i64 run_bytes = run.size * element_bytes_;
     const i64 lines = elements_in(rest_);
     // A tile's total is under a hundredth of its input.
@@ -117,7 +132,8 @@ class HostPlan {
       set_pieces(arguments_.pieces, run, strip, 1, rest_);
     }
     const i64 strip_bytes = strip * element_bytes_;
-    if (along.in != strip_bytes && along.size > 1) arguments_.ahead = along.in * divide_up(prefetch_bytes, strip_bytes);
+    if (std::abs(along.in) != strip * std::abs(run.in) && along.size > 1)
+      arguments_.ahead = along.in * divide_up(prefetch_bytes, strip_bytes);
     return along.out == strip_bytes ? strip_bytes * along.size : strip_bytes;
   }
 
@@ -133,7 +149,6 @@ class HostPlan {
   i64 element_bytes_;
   i64 value_bytes_;
   i64 lanes_;
-  i64 pack_bytes_;
   std::span<const Extent> rest_;
   i64 bytes_;
   HostScanArguments arguments_;
@@ -141,7 +156,22 @@ class HostPlan {
 
 }  // namespace
 
-void scan_on_host(Launcher& launcher, const ScanProblem& problem) { HostPlan(launcher, problem).run(); }
+void scan_on_host(Launcher& launcher, const ScanProblem& problem) {
+  const i64 bytes = size_of(problem.dtype);
+  Layout all = problem.lines;
+  all.add(problem.along);
+  if (!is_transposed(all, bytes)) return HostPlan(launcher, problem).run();
+
+  all.add({bytes, 1, 1});
+  all.merge();
+  host_flip().copy(launcher, all, CopyKind::apart);
+  ScanProblem in_place = problem;
+  in_place.along.in = problem.along.out;
+  in_place.lines = {problem.lines.out, problem.lines.out};
+  for (const Extent& extent : problem.lines.extents()) in_place.lines.add({extent.size, extent.out, extent.out});
+  in_place.lines.merge();
+  HostPlan(launcher, in_place).run();
+}
 
 const KernelTemplate& host_scan_template() { return host_kernel; }
 

@@ -79,6 +79,12 @@ struct BlockPlace {
 
 // ---- On a CPU
 
+RJ_FN constexpr int power_of_two_from(int least) {
+  int power = 1;
+  while (power < least) power *= 2;
+  return power;
+}
+
 /// Pieces are short enough that reading one overlaps with writing the one before.
 inline constexpr int piece_bytes = 1024;
 
@@ -100,16 +106,9 @@ struct FlipSquaresArguments : BlocksArguments {
   Offsets<> ahead;    ///< from a band to what is worth prefetching
 };
 
-/// Of an element while it is transposed.
-RJ_FN constexpr int padded_bytes(int element_bytes) {
-  int bytes = 1;
-  while (bytes < element_bytes) bytes *= 2;
-  return bytes;
-}
-
 /// The input's rows that are read side by side. They give a row of the output at least two lines.
 RJ_FN constexpr int band_columns(int element_bytes, int side, int vector_bytes) {
-  const int padded = padded_bytes(element_bytes);
+  const int padded = power_of_two_from(element_bytes);
   return side * padded < vector_bytes ? side : (padded == element_bytes ? 128 : 256) / padded;
 }
 
@@ -147,15 +146,16 @@ struct HostScanArguments {
   i64 steps;         ///< of a piece, if its size is its width
   Offsets<> step;
   Offsets<> element;
-  i64 ahead;         ///< from what is read to what is worth prefetching
-  i64 tiles_a_line;  ///< in a chain
-  Chain chain;       ///< has no tiles if the pieces are independent
+  i64 ahead;          ///< from what is read to what is worth prefetching
+  int fetched_bytes;  ///< for a pack whose elements lie apart
+  i64 tiles_a_line;   ///< in a chain
+  Chain chain;        ///< has no tiles if the pieces are independent
   Pieces pieces;
 };
 
-/// The elements that a scan takes at once: a vector of them, but at most two once they are widened.
-RJ_FN constexpr int scan_lanes(int vector_bytes, int element_bytes, int value_bytes) {
-  return lesser(vector_bytes / element_bytes, 2 * vector_bytes / value_bytes);
+/// The elements that a scan takes at once: a vector of them, but at most two once they are widened; or a whole step.
+RJ_FN constexpr int scan_lanes(int vector_bytes, int element_bytes, int value_bytes, int columns = 1) {
+  return greater(lesser(vector_bytes / element_bytes, 2 * vector_bytes / value_bytes), power_of_two_from(columns));
 }
 
 /// Of the sums that one step of a piece hands to the next.

@@ -12,7 +12,7 @@ namespace rudajit::host {
 /// A block's columns are neighbours in the output, and its rows in the input. A tile is `Side` rows of a band.
 template <int ElementBytes, int Side>
 class FlipSquares {
-  static constexpr int padded = arrays::padded_bytes(ElementBytes);
+  static constexpr int padded = arrays::power_of_two_from(ElementBytes);
   using S = Square<padded, Side>;
   using Row = typename S::Row;
   static constexpr int width = sizeof(Row);
@@ -172,8 +172,7 @@ class FlipSquares {
         auto before = load<Chars>(leftover);
         RJ_UNROLL
         for (int i = 0; i < squares; before = as<Chars>(values[i++])) {
-          __builtin_nontemporal_store(__builtin_ia32_vpermi2varqi512(before, places, as<Chars>(values[i])),
-                                      reinterpret_cast<Chars*>(to - lead) + i);
+          stream(to - lead + i * line_bytes, __builtin_ia32_vpermi2varqi512(before, places, as<Chars>(values[i])));
         }
         return store(leftover, before);
       }

@@ -2,13 +2,24 @@
 #pragma once
 
 #include "common/arrays/arguments.hpp"
-#include "host/simd.hpp"
+#include "host/streaming.hpp"
 
 namespace rudajit::host {
 
 RJ_FN Chars byte_numbers() {
   return []<int... Index>(Indices<int, Index...>) { return Chars{Index...}; }(IndicesTo<vector_bytes>{});
 }
+
+#ifdef __AVX512VBMI2__
+/// The elements whose bits are set, at the front.
+template <int ElementBytes>
+RJ_FN Bytes compressed(Bytes all, u64 bits) {
+  if constexpr (ElementBytes == 1) return as<Bytes>(__builtin_ia32_compressqi512_mask(as<Chars>(all), Chars{}, bits));
+  if constexpr (ElementBytes == 2) return as<Bytes>(__builtin_ia32_compresshi512_mask(as<Shorts>(all), Shorts{}, bits));
+  if constexpr (ElementBytes == 4) return as<Bytes>(__builtin_ia32_compresssi512_mask(as<Ints>(all), Ints{}, bits));
+  return as<Bytes>(__builtin_ia32_compressdi512_mask(as<Vector<i64>>(all), Vector<i64>{}, bits));
+}
+#endif
 
 /// Copies up to `Most` bytes, as two moves that may overlap.
 template <int Most>
@@ -26,6 +37,17 @@ RJ_FN void copy_short(u8* to, const u8* from, int bytes) {
 /// The first `bytes` of a vector. The rest is zeros, or what follows if `room` bytes are there to be read.
 template <class V>
 RJ_FN V load_first(const u8* from, int bytes, [[maybe_unused]] i64 room) {
+  if constexpr (sizeof(V) > vector_bytes) {
+    Bytes parts[sizeof(V) / vector_bytes];
+    RJ_UNROLL
+    for (Bytes& part : parts) {
+      part = bytes >= vector_bytes ? load<Bytes>(from) : bytes > 0 ? load_first<Bytes>(from, bytes, room) : Bytes{};
+      from += vector_bytes;
+      bytes -= vector_bytes;
+      room -= vector_bytes;
+    }
+    return load<V>(parts);
+  }
 #ifdef __AVX512BW__
   if constexpr (sizeof(V) >= 16) {
     using Raw = Vector<char, sizeof(V)>;
@@ -44,6 +66,18 @@ RJ_FN V load_first(const u8* from, int bytes, [[maybe_unused]] i64 room) {
 
 template <class V>
 RJ_FN void store_first(u8* to, V value, int bytes) {
+  if constexpr (sizeof(V) > vector_bytes) {
+    RJ_UNROLL
+    for (int at = 0; at < int{sizeof(V)}; at += vector_bytes) {
+      const auto part = load<Bytes>(reinterpret_cast<const u8*>(&value) + at);
+      if (at + vector_bytes <= bytes) {
+        store(to + at, part);
+      } else if (at < bytes) {
+        store_first(to + at, part, bytes - at);
+      }
+    }
+    return;
+  }
 #ifdef __AVX512BW__
   if constexpr (sizeof(V) >= 16) {
     using Raw = Vector<char, sizeof(V)>;
@@ -74,7 +108,7 @@ RJ_FN void stream_lines(u8* to, const u8* from, int first, int end) {
   }
   RJ_LOOP
   for (int at = first; at < end; at += vector_bytes) {
-    __builtin_nontemporal_store(load<Bytes>(from + at), reinterpret_cast<Bytes*>(to + at));
+    stream(to + at, load<Bytes>(from + at));
   }
 }
 
@@ -85,13 +119,6 @@ __attribute__((noinline)) inline void stream_bytes(u8* to, const u8* from, int f
     first = whole;
   }
   if (end > first) copy_bytes(to + first, from + first, end - first);
-}
-
-/// Orders the stores that bypass the caches before this thread's later ones.
-RJ_FN void finish_streaming() {
-#ifdef __x86_64__
-  __builtin_ia32_sfence();
-#endif
 }
 
 /// Output of any alignment, up to `Most` bytes at a time. An ordinary store reads its line first, which is a third of

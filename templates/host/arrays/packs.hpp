@@ -27,6 +27,7 @@ struct Packs {
       same_type<Op, expression::scans::sum> || (parts == 1 && __is_base_of(expression::scans::BuiltIn, Op));
   /// The lanes that hold whole steps.
   static constexpr int advance = Columns == 0 ? Lanes : Lanes / Columns * Columns;
+  static constexpr bool one_step = Columns == 0 || advance == Columns;
 
   using Pack = Vector<Real, count>;
   using Raw = Vector<typename Type::Storage, count>;
@@ -169,60 +170,85 @@ struct Packs {
 
   /// The last step, in the lanes of every step.
   static RJ_FN Pack spread(Pack pack) {
-    if constexpr (Columns == 0) return pack;
+    if constexpr (one_step) return pack;
     return shuffle(pack, pack, [](int i) { return (advance - Columns) * parts + i % greater(1, Columns * parts); });
   }
 
-  /// With `Packed`, the pack holds several rows.
-  template <bool Packed, bool Numbers, int Distance = Columns>
-  static RJ_FN Pack scanned(Pack pack, Positions at) {
-    if constexpr (Distance == 0 || Distance >= advance) {
-      return pack;
-    } else if constexpr (built_in && !Packed) {
-      return scanned<Packed, Numbers, 2 * Distance>(combine<Numbers>(shifted<Distance>(identity(), pack), pack), at);
-    } else {
-      const Pack combined = combine<Numbers>(shifted<Distance>(pack, pack), pack);
-      return scanned<Packed, Numbers, 2 * Distance>(at >= Distance ? combined : pack, at);
+  /// Scans each pack by itself. With `Packed`, one holds several rows. A pack's shuffles wait for each other for longer
+  /// than the processor looks ahead, so several packs take turns.
+  template <bool Packed, bool Numbers, int Distance = Columns, int Count>
+  static RJ_FN void scan_each(Pack (&packs)[Count], Positions at) {
+    if constexpr (Distance > 0 && Distance < advance) {
+      RJ_UNROLL
+      for (Pack& pack : packs) {
+        if constexpr (built_in && !Packed) {
+          pack = combine<Numbers>(shifted<Distance>(identity(), pack), pack);
+        } else {
+          pack = at >= Distance ? combine<Numbers>(shifted<Distance>(pack, pack), pack) : pack;
+        }
+        keep_order<Count>(pack);
+      }
+      scan_each<Packed, Numbers, 2 * Distance>(packs, at);
     }
   }
 
-  template <bool Exclusive, bool Numbers>
-  static RJ_FN Pack next_pairs(Pack pack, Pack& carry) {
-    using Pairs = Packs<Type, Op, Lanes / 2, 1>;
-    const auto [even, odd] = as<Halves<Floats>>(pack);
-    const Floats before = as<Halves<Floats>>(carry).first;
-    const Floats own = Pairs::template scanned<false, Numbers>(Pairs::template combine<Numbers>(even, odd), {});
-    const Floats to_odd = Pairs::template combine<Numbers>(before, own);
-    const Floats before_even = Pairs::template shifted<1>(before, to_odd);
-    const Floats to_even = Pairs::template combine<Numbers>(before_even, even);
-    const Floats after = Pairs::spread(to_odd);
-    carry = as<Pack>(Halves<Floats>{after, after});
-    return as<Pack>(Exclusive ? Halves<Floats>{before_even, to_even} : Halves<Floats>{to_even, to_odd});
+  template <int Count>
+  static RJ_FN void keep_order(Pack& pack) {
+    if constexpr (Count > 1 && sizeof(Pack) == vector_bytes) settle(pack);
   }
 
-  /// The results for the next pack. `carry` has each column's latest inclusive result, spread. Until it `carries`, it
-  /// is a built-in operator's identity.
-  template <bool Exclusive, bool Packed, bool Numbers = false>
-  static RJ_FN Pack next(Pack pack, Pack& carry, bool carries, Positions at) {
-    if constexpr (!Numbers && floats && Columns > 0 && requires { Op::of_numbers(pack, pack); }) {
-      if (__builtin_reduce_or(pack != pack) == 0) [[likely]] {  // NOLINT(misc-redundant-expression)
-        return next<Exclusive, Packed, true>(pack, carry, carries, at);
+  template <bool Exclusive, bool Numbers, int Count>
+  static RJ_FN void next_pairs(Pack (&packs)[Count], Pack& carry) {
+    using Pairs = Packs<Type, Op, Lanes / 2, 1>;
+    Floats own[Count];
+    RJ_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      const auto [even, odd] = as<Halves<Floats>>(packs[i]);
+      own[i] = Pairs::template combine<Numbers>(even, odd);
+    }
+    Pairs::template scan_each<false, Numbers>(own, {});
+    Floats before = as<Halves<Floats>>(carry).first;
+    RJ_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      const Floats to_odd = Pairs::template combine<Numbers>(before, own[i]);
+      const Floats before_even = Pairs::template shifted<1>(before, to_odd);
+      const Floats to_even = Pairs::template combine<Numbers>(before_even, as<Halves<Floats>>(packs[i]).first);
+      before = Pairs::template combine<Numbers>(before, Pairs::spread(own[i]));
+      packs[i] = as<Pack>(Exclusive ? Halves<Floats>{before_even, to_even} : Halves<Floats>{to_even, to_odd});
+    }
+    carry = as<Pack>(Halves<Floats>{before, before});
+  }
+
+  /// Turns the next packs into their results. `carry` has each column's latest inclusive result, spread. Until it
+  /// `carries`, it is a built-in operator's identity.
+  template <bool Exclusive, bool Packed, bool Numbers = false, int Count>
+  static RJ_FN void next(Pack (&packs)[Count], Pack& carry, bool carries, Positions at) {
+    if constexpr (!Numbers && floats && !one_step && requires { Op::of_numbers(carry, carry); }) {
+      Positions nans{};
+      RJ_UNROLL
+      for (const Pack pack : packs) nans |= pack != pack;  // NOLINT(misc-redundant-expression)
+      if (__builtin_reduce_or(nans) == 0) [[likely]] {
+        return next<Exclusive, Packed, true>(packs, carry, carries, at);
       }
     }
-    if constexpr (paired<Packed>) return next_pairs<Exclusive, Numbers>(pack, carry);
-    const Pack before = carry;
-    const Pack own = scanned<Packed, Numbers>(pack, at);
-    pack = built_in || carries ? combine<Numbers>(before, own) : own;
-    // The same bits either way, but the first keeps the shuffle out of the chain from pack to pack.
-    carry = built_in ? combine<Numbers>(before, spread(own)) : spread(pack);
-    if constexpr (Exclusive && Columns == 0) return before;
-    if constexpr (Exclusive) return at < Columns ? before : shifted<Columns>(pack, pack);
-    return pack;
+    if constexpr (paired<Packed>) return next_pairs<Exclusive, Numbers>(packs, carry);
+    scan_each<Packed, Numbers>(packs, at);
+    RJ_UNROLL
+    for (Pack& pack : packs) {
+      const Pack before = carry;
+      const Pack own = pack;
+      pack = built_in || carries ? combine<Numbers>(before, own) : own;
+      // The same bits either way, but the first keeps the shuffle out of the chain from pack to pack.
+      carry = built_in ? combine<Numbers>(before, spread(own)) : spread(pack);
+      carries = true;
+      if constexpr (Exclusive && one_step) pack = before;
+      if constexpr (Exclusive && !one_step) pack = at < Columns ? before : shifted<Columns>(pack, pack);
+    }
   }
 
   /// A pack whose steps have the same total, in order, as those of these two.
   static RJ_FN Pack absorbed(Pack first, Pack second) {
-    if constexpr (built_in || Columns == 0) {
+    if constexpr (built_in || one_step) {
       return combine(first, second);
     } else {
       const auto every_other = [&]<int Odd>(Constant<Odd>) RJ_INLINE {

@@ -5,11 +5,12 @@
 #include "common/arrays/runs.hpp"
 #include "host/arrays/chain.hpp"
 #include "host/arrays/moves.hpp"
+#include "host/strided.hpp"
 
 namespace rudajit::host {
 
-/// With `Contiguous`, all four arrays are.
-template <class Type, class Equal, int Fields, bool Records, bool Contiguous, bool Nontrivial>
+/// With `Contiguous`, the outputs are, and each record; so is the input, unless it has `Gaps` between its records.
+template <class Type, class Equal, int Fields, bool Records, bool Contiguous, bool Gaps, bool Nontrivial>
 class RunLength {
   using Element = arrays::Stored<Type>;
   using Edges = arrays::Edges<u64>;
@@ -25,7 +26,7 @@ class RunLength {
   static_assert(arrays::least_tile_records % burst_records == 0);
   static constexpr bool gathers_values = Contiguous && Fields > 0;
   static constexpr bool in_vectors =
-      gathers_values && Type::parts == 1 && same_type<Equal, expression::runs::all_fields>;
+      gathers_values && (!Gaps || Fields == 1) && Type::parts == 1 && same_type<Equal, expression::runs::all_fields>;
   /// The last vector of fields reads this many records too far.
   static constexpr int reach = in_vectors && Fields > 1 ? 1 + word_bits / greater(Fields, 1) : 0;
   static constexpr int prefetch_bytes = 8192;
@@ -61,7 +62,9 @@ class RunLength {
   static RJ_FN i64 field_stride(const arrays::Strided& array) {
     return Contiguous ? sizeof(Element) : array.field_stride;
   }
-  [[nodiscard]] RJ_FN const u8* record(i64 position) const { return runs_.x.data + position * stride(runs_.x); }
+  [[nodiscard]] RJ_FN const u8* record(i64 position) const {
+    return runs_.x.data + position * (Gaps ? runs_.x.stride : stride(runs_.x));
+  }
 
   [[nodiscard]] RJ_FN bool differs(i64 position) const {
     return !arrays::same_records<Type, Equal, Fields, Records>(record(position - 1), record(position),
@@ -74,14 +77,33 @@ class RunLength {
 
   template <class V>
   static RJ_FN u64 bits_of(V truths) {
-    using Flags = bool __attribute__((ext_vector_type(word_bits)));
-    return as<u64>(convert<Flags>(truths));
+    constexpr int count = sizeof(V) / sizeof(truths[0]);
+    using Flags = bool __attribute__((ext_vector_type(count)));
+    using Bits = Choose<(count > 32), u64, Choose<(count > 16), u32, Choose<(count > 8), u16, u8>>>;
+    return as<Bits>(convert<Flags>(truths)) & ~0ULL >> (word_bits - count);
   }
 
   /// Of 64 fields, each against the same field of the record before.
   static RJ_FN u64 differing_fields(const u8* from) {
     using Many = Vector<typename Type::Storage, word_bits>;
     return ~bits_of(Type::same(load<Many>(from - record_bytes), load<Many>(from)));
+  }
+
+  /// Of 64 scalars that lie apart.
+  [[nodiscard]] RJ_FN u64 differing_neighbours(i64 first) const {
+    using Scalars = Vector<typename Type::Storage>;
+    constexpr int at_once = vector_bytes / record_bytes;
+    const i64 step = runs_.x.stride;
+    Scalars before = broadcast<typename Type::Storage>(record(first - 1));
+    u64 same = 0;
+    RJ_LOOP
+    for (int i = 0; i < word_bits; i += at_once) {
+      if (step > 0 && step < line_bytes) prefetch(record(first + i) + prefetch_bytes, static_cast<int>(at_once * step));
+      const auto values = load_strided<Scalars>(record(first + i), step);
+      same |= bits_of(Type::same(shuffle(before, values, [](int j) { return j + at_once - 1; }), values)) << i;
+      before = values;
+    }
+    return ~same;
   }
 
   /// A bit for each group of `Fields` bits: whether it has any.
@@ -101,8 +123,10 @@ class RunLength {
 
   /// Of 64 records from `first` on, which are neither the first nor within `reach` of the end.
   [[nodiscard]] RJ_FN u64 inner_heads(i64 first) const {
-    if (gathers_values) prefetch(record(first) + prefetch_bytes, word_bits * record_bytes);
-    if constexpr (in_vectors && Fields == 1) {
+    if (gathers_values && !Gaps) prefetch(record(first) + prefetch_bytes, word_bits * record_bytes);
+    if constexpr (in_vectors && Gaps) {
+      return differing_neighbours(first);
+    } else if constexpr (in_vectors && Fields == 1) {
       return differing_fields(record(first));
     } else if constexpr (in_vectors) {
       u64 bits = 0;
@@ -154,9 +178,7 @@ class RunLength {
   /// Appends the positions of the bits. It may write 64 in all.
   static RJ_FN void list_bits(u64 bits, u16 first, u16* list) {
 #ifdef __AVX512VBMI2__
-    const Chars all = byte_numbers();
-    store(list,
-          convert<Vector<u16, word_bits>>(as<Bytes>(__builtin_ia32_compressqi512_mask(all, Chars{}, bits))) + first);
+    store(list, convert<Vector<u16, word_bits>>(compressed<1>(as<Bytes>(byte_numbers()), bits)) + first);
 #else
     // Several at a time, so that the loop's end is seldom mispredicted.
     constexpr int at_a_time = 8;
@@ -189,9 +211,30 @@ class RunLength {
     return convert<Vector<u64>>(load<Vector<u16, vector_bytes / 8>>(list));
   }
 
-  RJ_FN void put_values(i64 first, const u16* list, const Roles& roles) {
+  /// Copies a burst's heads a vector at a time, if the CPU can and they are many. Returns whether it did.
+  RJ_FN bool compress_values([[maybe_unused]] u8* to, [[maybe_unused]] i64 first, [[maybe_unused]] const u64* words,
+                             [[maybe_unused]] int count) const {
+#ifdef __AVX512VBMI2__
+    if constexpr (in_vectors && Fields == 1 && !Gaps && !Nontrivial) {
+      constexpr int at_once = vector_bytes / record_bytes;
+      if (count < 3 * burst_records / at_once || first + burst_records > runs_.records) return false;
+      RJ_UNROLL
+      for (int i = 0; i < burst_records; i += at_once) {
+        const u64 heads = words[i / word_bits] >> i % word_bits & ~0ULL >> (word_bits - at_once);
+        const int bytes = __builtin_popcountll(heads) * record_bytes;
+        store_first(to, compressed<record_bytes>(load<Bytes>(record(first + i)), heads), bytes);
+        to += bytes;
+      }
+      return true;
+    }
+#endif
+    return false;
+  }
+
+  RJ_FN void put_values(i64 first, const u64* words, const u16* list, const Roles& roles) {
     u8* to = values_.open(runs_.values.data + roles.first_started_run * stride(runs_.values));
-    for (int i = 0; i < roles.starts; ++i, to += stride(runs_.values)) {
+    const int left = compress_values(to, first, words, roles.starts) ? 0 : roles.starts;
+    for (int i = 0; i < left; ++i, to += stride(runs_.values)) {
       const u8* from = record(first + list[i * Roles::every]);
       if constexpr (Contiguous) {
         __builtin_memmove(to, from, stride(runs_.x));
@@ -220,7 +263,7 @@ class RunLength {
     }
 
     const Roles roles(before.count, count);
-    put_values(first, list + roles.first_start, roles);
+    put_values(first, words, list + roles.first_start, roles);
     put_numbers(offsets_, runs_.offsets, roles.first_started_run, roles.starts, [&](int i) RJ_INLINE {
       return positions(list + roles.first_start + i * Roles::every) + static_cast<u64>(first);
     });

@@ -3,6 +3,7 @@
 
 #include "host/arrays/chain.hpp"
 #include "host/arrays/packs.hpp"
+#include "host/strided.hpp"
 
 namespace rudajit::host {
 
@@ -11,7 +12,8 @@ namespace rudajit::host {
 template <class Type, class Op, int Columns, bool Contiguous, bool Vectors, bool Exclusive>
 class Scan {
   static constexpr int lane_count =
-      Vectors ? arrays::scan_lanes(vector_bytes, sizeof(arrays::Stored<Type>), sizeof(typename Type::Value)) : 1;
+      Vectors ? arrays::scan_lanes(vector_bytes, sizeof(arrays::Stored<Type>), sizeof(typename Type::Value), Columns)
+              : 1;
   using P = Packs<Type, Op, lane_count, Columns>;
   using Pack = typename P::Pack;
   using Raw = typename P::Raw;
@@ -20,6 +22,8 @@ class Scan {
   static constexpr int element_bytes = P::element_bytes;
   static constexpr int burst_packs = lesser<int>(64, arrays::piece_bytes / sizeof(Raw));
   static constexpr bool wide = Columns == 0;
+  /// Packs that are scanned by turns.
+  static constexpr int group = Contiguous && vector_bytes == 64 && !P::one_step ? 4 : 1;
 
  public:
   using Arguments = arrays::HostScanArguments;
@@ -46,12 +50,15 @@ class Scan {
 
   RJ_FN Scan(const Arguments& arguments, Out::Buffer& buffer)
       : arguments_(arguments),
-        writer_(buffer, Contiguous && arguments.streams),
+        writer_(buffer, arguments.streams && (Contiguous || arguments.element.out == element_bytes)),
         initial_(arguments.start.has_initial ? P::filled(arguments.start.value<typename Type::Value>()) : nothing()),
-        in_stride_(Contiguous ? element_bytes : arguments.element.in),
-        out_stride_(Contiguous ? element_bytes : arguments.element.out),
+        element_(arguments.element),
         ahead_(arguments.ahead),
+        fetched_bytes_(arguments.fetched_bytes),
         has_initial_(arguments.start.has_initial) {}
+
+  [[nodiscard]] RJ_FN i64 in_stride() const { return Contiguous ? element_bytes : element_.in; }
+  [[nodiscard]] RJ_FN i64 out_stride() const { return Contiguous ? element_bytes : element_.out; }
 
   /// A carry that stands for no elements.
   static RJ_FN Pack nothing() {
@@ -73,20 +80,18 @@ class Scan {
       if (__builtin_constant_p(count) && count == lane_count) return P::template from_memory<Packed>(load<Raw>(from));
       return P::template from_memory<Packed>(load_first<Raw>(from, count * element_bytes, room * element_bytes));
     } else {
-      return P::template from_memory<Packed>(P::template generate<Raw>([&](int i) RJ_INLINE {
-        const u8* element = from + lesser(i / P::parts, count - 1) * in_stride_;
-        return load<arrays::Stored<Type>>(element).part[i % P::parts];
-      }));
+      if (lane_count > 1 && in_stride() == element_bytes) {
+        return P::template from_memory<Packed>(load_first<Raw>(from, count * element_bytes, room * element_bytes));
+      }
+      return P::template from_memory<Packed>(load_strided<Raw, element_bytes>(from, in_stride(), count));
     }
   }
 
   template <bool Packed>
   RJ_FN void store_pack(u8* to, Pack pack, int count) const {
     const Raw raw = P::template to_memory<Packed>(pack);
-    if constexpr (!Contiguous) {
-      const auto* elements = reinterpret_cast<const u8*>(&raw);
-      for (int i = 0; i < count; ++i)
-        __builtin_memcpy(to + i * out_stride_, elements + i * element_bytes, element_bytes);
+    if (out_stride() != element_bytes) {
+      store_strided<Raw, element_bytes>(to, out_stride(), raw, count);
     } else if (__builtin_constant_p(count) && count == lane_count) {
       store(to, raw);
     } else {
@@ -94,15 +99,19 @@ class Scan {
     }
   }
 
-  /// Calls `visit(pack, first element, elements)` for up to burst_packs packs of a run, from pack `first` on.
-  template <class Visit>
+  /// Calls `visit(packs as a Constant, first pack, first element, elements of each)` for up to burst_packs packs of a
+  /// run, from pack `first` on, `Group` at a time where there are so many.
+  template <int Group, class Visit>
   static RJ_FN void each_pack(i64 first, i64 width, int advance, const Visit& visit) {
     const i64 end = lesser(width, (first + burst_packs) * advance);
     i64 pack = first;
     i64 at = first * advance;
     RJ_LOOP
-    for (; at + advance <= end; at += advance) visit(pack++, at, advance);
-    if (at < end) visit(pack, at, static_cast<int>(end - at));
+    for (; at + Group * advance <= end; at += Group * advance, pack += Group)
+      visit(Constant<Group>{}, pack, at, advance);
+    RJ_LOOP
+    for (; Group > 1 && at + advance <= end; at += advance) visit(Constant<1>{}, pack++, at, advance);
+    if (at < end) visit(Constant<1>{}, pack, at, static_cast<int>(end - at));
   }
 
   /// Scans a piece. `start(pack)` is the first carry, and counts if it `carries`. What is stored is
@@ -117,21 +126,33 @@ class Scan {
       u8* out = piece.out + step * arguments_.step.out;
       for (i64 first = 0; first * advance < piece.width; first += burst_packs) {
         const i64 begin = first * advance;
-        u8* to = writer_.open(out + begin * out_stride_);
-        each_pack(first, piece.width, advance, [&](i64 pack, i64 at, int count) RJ_INLINE {
-          const bool started = !Packed && (wide ? step : pack) > 0;
-          if (wide || Packed) carry = started ? carried[pack] : start(pack);
-          const Pack loaded = load_pack<Packed>(in + at * in_stride_, count, piece.width - at);
-          const Pack results = P::template next<Exclusive, Packed>(loaded, carry, started || carries, positions);
-          if (wide) carried[pack] = carry;
-          store_pack<Packed>(to + (at - begin) * out_stride_, finish(results, step, pack, at, count), count);
-        });
+        u8* to = writer_.open(out + begin * out_stride());
+        each_pack<Packed ? 1 : group>(
+            first, piece.width, advance, [&](auto size, i64 pack, i64 at, int count) RJ_INLINE {
+              const bool started = !Packed && (wide ? step : pack) > 0;
+              if (wide || Packed) carry = started ? carried[pack] : start(pack);
+              Pack packs[decltype(size)::value];
+              RJ_UNROLL
+              for (int i = 0; i < size; ++i) {
+                packs[i] =
+                    load_pack<Packed>(in + (at + i * advance) * in_stride(), count, piece.width - at - i * advance);
+              }
+              P::template next<Exclusive, Packed>(packs, carry, started || carries, positions);
+              if (wide) carried[pack] = carry;
+              RJ_UNROLL
+              for (int i = 0; i < size; ++i, at += advance) {
+                store_pack<Packed>(to + (at - begin) * out_stride(), finish(packs[i], step, pack + i, at, count),
+                                   count);
+              }
+            });
         writer_.close(lesser<i64>(piece.width - begin, burst_packs * advance) * element_bytes);
       }
     }
   }
 
-  RJ_FN void fetch_ahead(const u8* from) const { __builtin_prefetch(from + ahead_); }
+  RJ_FN void fetch_ahead(const u8* from) const {
+    prefetch(from + ahead_, Contiguous ? P::advance * element_bytes : fetched_bytes_);
+  }
 
   /// Pieces that do not depend on each other.
   template <bool Packed>
@@ -146,7 +167,7 @@ class Scan {
       scan_piece<Packed>(
           piece, positions, advance, has_initial_, [&](i64 /*pack*/) RJ_INLINE { return initial_; },
           [&](Pack results, i64 step, i64 /*pack*/, i64 at, int /*count*/) RJ_INLINE {
-            fetch_ahead(piece.in + step * in_step + at * in_stride_);
+            fetch_ahead(piece.in + step * in_step + at * in_stride());
             return results;
           });
     }
@@ -180,9 +201,11 @@ class Scan {
       Pack partial[most_packs];
       for (i64 i = 0; i < step_packs; ++i) partial[i] = nothing();
       const auto absorb = [&](i64 step, i64 pack, i64 at, int count) RJ_INLINE {
-        const u8* from = read.in + step * in_step + at * in_stride_;
+        const u8* from = read.in + step * in_step + at * in_stride();
         fetch_ahead(from);
-        const Pack next = load_pack<false>(from, wide ? count : P::advance, read.width - at);
+        // The order of a pack's elements does not matter to its total, and f16 would pay for pairs.
+        const Pack next =
+            load_pack<same_type<Type, arrays::elements::float16>>(from, wide ? count : P::advance, read.width - at);
         Pack& sum = partial[wide ? pack : 0];
         sum = P::built_in || (wide ? step : pack) > 0 ? P::absorbed(sum, next) : next;
       };
@@ -199,13 +222,14 @@ class Scan {
       for (i64 step = wide ? written.steps : 0; step < read.steps; ++step) {
         for (i64 first = wide ? 0 : divide_up(written.width, P::advance); first * P::advance < read.width;
              first += burst_packs) {
-          each_pack(first, read.width, P::advance,
-                    [&](i64 pack, i64 at, int count) RJ_INLINE { absorb(step, pack, at, count); });
+          each_pack<1>(first, read.width, P::advance,
+                       [&](auto /*group*/, i64 pack, i64 at, int count) RJ_INLINE { absorb(step, pack, at, count); });
         }
       }
       for (i64 i = 0; i < step_packs; ++i) {
         Pack carry = nothing();
-        P::template next<false, false>(partial[i], carry, false, positions);
+        Pack sums[1] = {partial[i]};
+        P::template next<false, false>(sums, carry, false, positions);
         store(total + i * sizeof(Pack), carry);
       }
     });
@@ -214,9 +238,9 @@ class Scan {
   const Arguments& arguments_;
   Out writer_;
   Pack initial_;
-  i64 in_stride_;
-  i64 out_stride_;
+  arrays::Offsets<> element_;
   i64 ahead_;
+  int fetched_bytes_;
   bool has_initial_;
 };
 

@@ -3,6 +3,7 @@
 
 #include "host/delta_rule/layout.hpp"
 #include "host/delta_rule/rows.hpp"
+#include "host/streaming.hpp"
 
 namespace rudajit::host {
 
@@ -113,13 +114,6 @@ struct DeltaSteps {
 
   static RJ_FN bool is_aligned(const Matrix& state) {
     return (reinterpret_cast<u64>(state.data) | state.row_stride * sizeof(float)) % line_bytes == 0;
-  }
-
-  /// Orders the stores that bypass the caches before the worker's later ones.
-  static RJ_FN void finish_streaming() {
-#ifdef __x86_64__
-    __builtin_ia32_sfence();
-#endif
   }
 
   static RJ_FN Ahead state_after(const delta_rule::Call& call, int index, int head) {
