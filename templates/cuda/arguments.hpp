@@ -102,10 +102,16 @@ inline constexpr int loading_warps = 4;
 /// A warp's own shared memory holds its queue, and at the end its sums.
 RJ_FN constexpr int stream_warp_bytes(int queue_bytes, int rows) { return greater(queue_bytes, rows * tile_rows * 4); }
 
-/// From row to row in a stage. The padding puts neighbouring rows of halves in other banks; it is a whole span.
+/// Whether three products in TF32 are quicker than one in f32. On the other GPUs, TF32 has at most twice the rate.
+RJ_FN constexpr bool has_quick_tf32(int sm) { return sm == 80 || sm == 90 || sm / 10 == 10; }
+
+/// From row to row in a stage. The padding puts neighbouring rows in other banks.
 RJ_FN constexpr int stream_pitch(int stage_steps, int value_bytes) {
-  return (stage_steps * step_columns + span_values) * value_bytes;
+  return stage_steps * step_columns * value_bytes + (value_bytes == 2 ? 64 : 16);
 }
+
+/// Stages start at whole spans, within which StepOfX finds a value by flipping bits of its address.
+RJ_FN constexpr int stream_stage_bytes(int rows, int pitch) { return round_up(rows * pitch, 4 * span_values); }
 
 /// Division of numbers up to 32, without the wait for a real one.
 RJ_FN constexpr int small_inverse(int divisor) { return divide_up(1 << 16, divisor); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/pair_table.cuh"
+#include "cuda/values.cuh"
 
 namespace rudajit::cuda {
 
@@ -20,16 +21,11 @@ RJ_FN constexpr u32 half_bits(float value) {
 template <class Half, int Numerator, int Denominator = 1>
 inline constexpr u32 constant_pair = half_bits<Half>(static_cast<float>(Numerator) / Denominator) * 0x10001U;
 
-struct Floats8 {
-  float value[8];
-};
+using Floats8 = Floats<8>;
 
 template <class Half>
 RJ_FN Words<4> round_to_pairs(const Floats8& values) {
-  Words<4> pairs;
-  RJ_UNROLL
-  for (int i = 0; i < 4; ++i) pairs.word[i] = ptx::make_pair<Half>(values.value[2 * i], values.value[2 * i + 1]);
-  return pairs;
+  return Values<Half, 8>::of([&](int i) { return values.value[i]; }).words;
 }
 
 /// A byte is put into the mantissa of a float whose last place there is 1: one permute, and no conversion.
@@ -40,16 +36,24 @@ struct Decoder : Record<Format> {
   using Base::format;
   using Base::layout;
   using Base::wide;
-  template <class Half>
-  static constexpr int pair_lift = (same_type<Half, types::float16> ? 1024 : 128) + bias;
+  using Table = PairTable<Format>;
 
-  static constexpr int table_bytes = has_pair_table<Format> ? pair_table_bytes : layout.codebook_bytes;
+  static constexpr int table_bytes = has_pair_table<Format> ? Table::bytes : layout.codebook_bytes;
 
   /// Fills what the other functions take as `codebook`. A sync_block() must follow.
   template <int Threads>
   static RJ_FN void fill_table(u8* codebook, u32 thread) {
-    if constexpr (has_pair_table<Format>) fill_pair_table<Format, Threads>(codebook, thread);
-    Base::template load_codebook<Threads>(codebook, thread);
+    if constexpr (has_pair_table<Format>) {
+      Table::template fill<Threads>(codebook, thread);
+    } else {
+      Base::template load_codebook<Threads>(codebook, thread);
+    }
+  }
+
+  /// What lifted_pairs() adds to the levels of one of the span's pairs.
+  template <class Half>
+  static RJ_FN constexpr int pair_lift(int pair) {
+    return ((same_type<Half, types::float16> ? 1024 : 128) >> Base::place_of_pair(pair)) + bias;
   }
 
   /// The weights, as the format's formula gives them.
@@ -61,42 +65,35 @@ struct Decoder : Record<Format> {
     return result;
   }
 
-  /// Each level plus `pair_lift<Half>`, exactly. Wide levels do not fit bf16 in this way.
+  /// Each level plus its pair_lift(), exactly. Wide levels do not fit bf16 in this way.
   template <class Half, int Row, int Octet>
   [[nodiscard]] RJ_FN Words<4> lifted_pairs(const u8* codebook) const {
-    const Words<2> bytes = this->template levels<Row, Octet>(codebook);
-    constexpr u32 exponent = same_type<Half, types::float16> ? 0x64 : 0x43;
     Words<4> pairs;
-    RJ_UNROLL
-    for (int i = 0; i < 4; ++i) pairs.word[i] = ptx::permute(bytes.word[i / 2], exponent, i % 2 == 0 ? 0x4140 : 0x4342);
+    if constexpr (layout.narrow) {
+      static_for<4, 4 * Octet>([&](auto pair) {
+        constexpr u32 exponents = constant_pair<Half, pair_lift<Half>(pair) - bias>;
+        pairs.word[pair % 4] = this->template narrow_pair<Row, pair>() | kept(exponents);
+      });
+    } else {
+      const Words<2> bytes = this->template levels<Row, Octet>(codebook);
+      constexpr u32 exponent = same_type<Half, types::float16> ? 0x64 : 0x43;
+      static_for<4>(
+          [&](int i) { pairs.word[i] = ptx::permute(bytes.word[i / 2], exponent, i % 2 == 0 ? 0x4140 : 0x4342); });
+    }
     return pairs;
   }
 
   /// The levels less `Centre`, exactly.
   template <class Half, int Row, int Octet, int Centre = 0>
   [[nodiscard]] RJ_FN Words<4> level_pairs(const u8* codebook) const {
-    if constexpr (has_pair_table<Format> && same_type<Half, types::bfloat16>) {
-      return look_up_pairs(codebook, this->bits.words[Row * layout.row_words + Octet]);
+    if constexpr (has_pair_table<Format>) {
+      return Table::template look_up<Row, Octet>(*this, codebook);
     } else {
-      return without_lift<Half, Centre>(lifted_pairs<Half, Row, Octet>(codebook));
+      Words<4> pairs = lifted_pairs<Half, Row, Octet>(codebook);
+      static_for<4>(
+          [&](auto i) { pairs.word[i] = less<Half, pair_lift<Half>(4 * Octet + i) + Centre>(pairs.word[i]); });
+      return pairs;
     }
-  }
-
-  template <class Half, int Centre>
-  static RJ_FN Words<4> without_lift(Words<4> pairs) {
-    RJ_UNROLL
-    for (u32& pair : pairs.word) {
-      if constexpr (same_type<Half, types::float16> || !wide) {
-        pair = ptx::fma_pair<Half>(pair, constant_pair<Half, 1>, constant_pair<Half, -pair_lift<Half> - Centre>);
-      } else {
-        // A byte's top bit reaches bf16's exponent, which doubles the levels from 0 up. Halve all; double the others.
-        static_assert(Centre == 0);
-        const u32 halved = ptx::fma_pair<Half>(pair, constant_pair<Half, 1, 2>, constant_pair<Half, -128>);
-        const u32 lack = ptx::fma_relu_pair(pair, constant_pair<Half, -1, 2>, constant_pair<Half, 128>);
-        pair = ptx::fma_pair<Half>(lack, constant_pair<Half, -1>, halved);
-      }
-    }
-    return pairs;
   }
 
   /// The weights, rounded once; or where `Rough`, with their scale and minimum rounded too.
@@ -125,7 +122,7 @@ struct Decoder : Record<Format> {
       return result;
     } else {
       Floats8 result = lifted_levels<Row, Octet>(codebook);
-      const float offset = minimum - lift * scale;
+      const float offset = has_pair_table<Format> ? minimum : minimum - lift * scale;
       RJ_UNROLL
       for (float& value : result.value) value = value * scale + offset;
       return round_to_pairs<Half>(result);
@@ -133,7 +130,20 @@ struct Decoder : Record<Format> {
   }
 
  private:
-  static constexpr float lift = (wide ? 32768.0F : 128.0F) + bias;
+  static constexpr float lift = has_pair_table<Format> ? 0 : (wide ? 32768.0F : 128.0F) + bias;
+
+  template <class Half, int Lift>
+  static RJ_FN u32 less(u32 pair) {
+    if constexpr (same_type<Half, types::float16> || !wide) {
+      return ptx::fma_pair<Half>(pair, constant_pair<Half, 1>, constant_pair<Half, -Lift>);
+    } else {
+      // A byte's top bit reaches bf16's exponent, which doubles the levels from 0 up. Halve all; double the others.
+      static_assert(Lift == 256);
+      const u32 halved = ptx::fma_pair<Half>(pair, constant_pair<Half, 1, 2>, constant_pair<Half, -128>);
+      const u32 lack = ptx::fma_relu_pair(pair, constant_pair<Half, -1, 2>, constant_pair<Half, 128>);
+      return ptx::fma_pair<Half>(lack, constant_pair<Half, -1>, halved);
+    }
+  }
 
   template <int Row, int Octet>
   [[nodiscard]] RJ_FN float scale_of() const {
@@ -148,12 +158,17 @@ struct Decoder : Record<Format> {
   /// Each level plus `lift`.
   template <int Row, int Octet>
   [[nodiscard]] RJ_FN Floats8 lifted_levels(const u8* codebook) const {
-    const Words<2> bytes = this->template levels<Row, Octet>(codebook);
     Floats8 result;
-    RJ_UNROLL
-    for (int i = 0; i < 8; ++i) {
-      const u32 selector = wide ? 0x4505 | i % 4 << 4 : 0x4055 | i % 4 << 8;
-      result.value[i] = bits_as<float>(ptx::permute(bytes.word[i / 4], wide ? 0x47 : 0x43, selector));
+    if constexpr (has_pair_table<Format>) {
+      const Values<typename Table::Type, 8> levels{Table::template look_up<Row, Octet>(*this, codebook)};
+      static_for<8>([&](int i) { result.value[i] = levels[i]; });
+    } else {
+      const Words<2> bytes = this->template levels<Row, Octet>(codebook);
+      static_for<8>([&](auto i) {
+        constexpr u32 byte = layout.byte_of(i % 4);
+        constexpr u32 selector = wide ? 0x4505 | byte << 4 : 0x4055 | byte << 8;
+        result.value[i] = bits_as<float>(ptx::permute(bytes.word[i / 4], wide ? 0x47 : 0x43, selector));
+      });
     }
     return result;
   }

@@ -10,6 +10,7 @@
 // (selection.hpp).
 #pragma once
 
+#include "common/choose.hpp"
 #include "cuda/activations.cuh"
 #include "cuda/results.cuh"
 #include "cuda/stage_ring.cuh"
@@ -18,13 +19,13 @@
 
 namespace rudajit::cuda {
 
-template <class FileFormat, class Operand, int Rows, bool ScaleSums, bool Rough, int Warps, int Depth, bool PairTable,
+template <class FileFormat, class Operand, int Rows, bool ScaleSums, bool Rough, int Warps, int Depth, bool Paired,
           bool Selected, class Epilogue, int Operands>
 struct MatmulStream {
   static_assert((Rows & (Rows - 1)) == 0, "rows must be a power of two");
   static_assert(!ScaleSums || FileFormat::layout.family != Family::floats, "plain floats have no scales");
 
-  using Format = typename PairTableChoice<PairTable, FileFormat>::Type;
+  using Format = Choose<Paired, WithPairTable<FileFormat, Operand>, FileFormat>;
   using Arguments = StreamArguments;
   using Queue = WeightQueue<Format, Depth>;
   static constexpr int loaders = loading_warps * warp_size;
@@ -65,7 +66,9 @@ struct MatmulStream {
   }
 
   static RJ_FN auto make_sums(u32 lane, int pitch) {
-    if constexpr (same_type<Operand, types::float32>) {
+    if constexpr (same_type<Operand, types::float32> && Rows >= 8 && has_quick_tf32(RJ_SM)) {
+      return SplitSums<Format, Rows>{lane, pitch};
+    } else if constexpr (same_type<Operand, types::float32>) {
       return FloatSums<Format, Rows>{lane, pitch};
     } else if constexpr (ScaleSums) {
       return LevelSums<Format, Operand, Rows>{lane, pitch};
@@ -132,18 +135,20 @@ struct MatmulStream {
     auto sums = make_sums(lane, pitch);
     ring.wait();
     int at = slice * row_bytes;
+    int end = arguments.stage_steps * row_bytes;
     queue.fill();
     RJ_LOOP
     while (true) {
       Decoder<Format> step[1];
       queue.pop(step);
-      sums.add(step[0], codebook, {ring.memory, ring.stage * ring.stage_bytes + at, pitch});
+      sums.add(step[0], codebook, {ring.memory, at, pitch});
       if (queue.empty()) break;
       at += arguments.slices * row_bytes;
-      if (at >= arguments.stage_steps * row_bytes) {
-        at -= arguments.stage_steps * row_bytes;
+      if (at >= end) {
         ring.release(ring.stage, lane);
         ring.advance();
+        at = ring.stage * ring.stage_bytes + slice * row_bytes;
+        end = ring.stage * ring.stage_bytes + arguments.stage_steps * row_bytes;
         ring.wait();
       }
     }
@@ -198,10 +203,11 @@ struct MatmulStream {
     u8* warp_memory = barriers + barrier_bytes;
     u8* own_memory = warp_memory + warp * warp_bytes;
     const int pitch = stream_pitch(arguments.stage_steps, value_bytes);
-    StageRing ring{warp_memory + Warps * warp_bytes, reinterpret_cast<u64*>(barriers), arguments.stages, Rows * pitch};
+    StageRing ring{warp_memory + Warps * warp_bytes, reinterpret_cast<u64*>(barriers), arguments.stages,
+                   stream_stage_bytes(Rows, pitch)};
 
     // Weights do not depend on earlier launches, so they start to come in while those still run. An expert does.
-    if (!PairTable && warp >= Warps) Decoder<Format>::template fill_table<loaders>(codebook, threadIdx.x % loaders);
+    if (warp >= Warps) Decoder<Format>::template fill_table<loaders>(codebook, threadIdx.x % loaders);
     if constexpr (Selected) ptx::wait_for_earlier_launches();
     const Group group = own_group(arguments);
     if (Selected && group.expert < 0) {
@@ -212,7 +218,6 @@ struct MatmulStream {
     const u8* weights = operands.weight.data + group.expert * arguments.selection.expert_bytes;
     Queue queue({weights + (i64{first_tile + tile} * steps + slice) * Queue::step_bytes},
                 multiplies ? steps - slice : 0, arguments.slices, own_memory, lane);
-    if constexpr (PairTable) Decoder<Format>::template fill_table<threads>(codebook, threadIdx.x);  // needs no loads
     ring.init(loaders, tiles * arguments.slices);
     ptx::sync_block();
     if constexpr (!Selected) ptx::wait_for_earlier_launches();

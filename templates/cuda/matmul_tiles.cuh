@@ -7,6 +7,7 @@
 // Where `Selected`, a row block is a group of sorted picks, with an expert of its own (selection.hpp).
 #pragma once
 
+#include "common/choose.hpp"
 #include "cuda/patch_sums.cuh"
 #include "cuda/results.cuh"
 #include "cuda/weight_queue.cuh"
@@ -42,14 +43,14 @@ RJ_FN void for_each_part(const TilesArguments& arguments, const Body& body) {
 }
 
 template <class FileFormat, class Half, class Result, int Rows, bool Rough, int Warps, int Tiles, int Depth,
-          bool PairTable, bool Selected, class Epilogue, int Operands>
+          bool Paired, bool Selected, class Epilogue, int Operands>
 struct MatmulTiles {
   static_assert(RJ_SM >= 80 && sizeof(typename Half::Storage) == 2, "needs sm_80, and f16 or bf16 operands");
   static_assert((Rows & (Rows - 1)) == 0, "rows must be a power of two");
 
   static_assert(!RJ_SM_SPECIFIC || Warps % 4 == 0, "wgmma takes warps in fours");
 
-  using Format = typename PairTableChoice<PairTable, FileFormat>::Type;
+  using Format = Choose<Paired, WithPairTable<FileFormat, Half>, FileFormat>;
   using Arguments = TilesArguments;
   using Step = Decoder<Format>;
   using Sums = PatchSums<Format, Half, Rough, Rows, Tiles>;

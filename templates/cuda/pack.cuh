@@ -71,11 +71,13 @@ struct Pack {
 
   template <int Width, class Writer>
   static RJ_FN void put_plane(Writer& writer, const Span& span, int shift) {
+    constexpr StepLayout step_layout = layout;
     constexpr int per_byte = 8 / Width;
     RJ_LOOP
     for (int i = 0; i < span_values; ++i) {
-      const int quad = i / (4 * per_byte) * per_byte + i % per_byte;
-      writer.put((span.code(4 * quad + i / per_byte % 4) >> shift) & ((1U << Width) - 1), Width);
+      const int place = i / (4 * per_byte) * per_byte + i % per_byte;
+      const int quad = shift == 0 ? place : step_layout.high_place_of(place);
+      writer.put((span.code(4 * quad + step_layout.byte_of(i / per_byte % 4)) >> shift) & ((1U << Width) - 1), Width);
     }
   }
 

@@ -118,12 +118,31 @@ struct Record {
     } else if constexpr (format.family == Family::base3) {
       return {{trit_quad<8 * Row + 2 * Octet>(), trit_quad<8 * Row + 2 * Octet + 1>()}};
     } else if constexpr (format.family == Family::table) {
-      return lookup_16(bits.words[Row * layout.row_words + Octet]);
+      return look_up(bits.words[Row * layout.row_words + Octet]);
     } else if constexpr (format.entry_values == 4) {
       return {{grid_quad<Row, 2 * Octet>(codebook), grid_quad<Row, 2 * Octet + 1>(codebook)}};
     } else {
-      return lookup_8<table_word(0), table_word(4)>(grid_codes<Row, Octet>(codebook));
+      return look_up(grid_codes<Row, Octet>(codebook));
     }
+  }
+
+  /// How many bits above its place in levels() narrow_pair() leaves a code. The pattern repeats every 8 pairs.
+  static RJ_FN constexpr int place_of_pair(int pair) {
+    constexpr int bits_per_shift = 2 + 2 * format.code_bits;
+    constexpr bool narrow = layout.narrow;
+    return narrow ? bit_of_pair(pair) % bits_per_shift : 0;
+  }
+
+  /// Two narrow codes, in the low 7 bits of each half. Several pairs share each shift.
+  template <int Row, int Pair>
+  [[nodiscard]] RJ_FN u32 narrow_pair() const {
+    u32 word = bits.words[Row * layout.row_words + Pair * layout.low_bits / 16];
+    if constexpr (format.code_bits == 3) {
+      constexpr int quad = Pair / 2 & ~2;
+      word = ptx::select_bits(0x33333333U, plane<Row * layout.row_words, 2, quad, 0>(), high_plane<Row, quad, 2>());
+    }
+    constexpr int to = place_of_pair(Pair) + format.code_step - 1;
+    return bits.template move_bits<bit_of_pair(Pair), to>(word) & ((1U << format.code_bits) - 1) * 0x10001U << to;
   }
 
   /// Copies a grid's codebook to shared memory, a word per entry.
@@ -136,25 +155,32 @@ struct Record {
       for (u32 i = 0; i * Threads < entries; ++i) digits[i] = Format::codebook()[(i * Threads + thread) % entries];
       RJ_UNROLL
       for (u32 i = 0; i * Threads < entries; ++i) {
-        if constexpr (format.entry_values == 4) digits[i] = lookup_8<table_word(0), table_word(4)>(digits[i]).word[0];
+        if constexpr (format.entry_values == 4) digits[i] = look_up(digits[i]).word[0];
         if (i * Threads + thread < entries) reinterpret_cast<u32*>(codebook)[i * Threads + thread] = digits[i];
       }
     }
   }
 
-  /// Looks in both halves of the table. The wrong half gives its byte's top bit eight times over; the upper half is
-  /// stored with that already mixed in, which leaves its own top bits clear.
-  static RJ_FN Words<2> lookup_16(u32 codes) {
-    constexpr auto upper = [](int first) {
-      return table_word(first + 8) ^ ((table_word(first) >> 7) & 0x01010101U) * 255;
-    };
-    static_assert(((upper(0) | upper(4)) & 0x80808080U) == 0,
-                  "levels that differ in the last code bit must share a sign");
-    const Words<2> low = lookup_8<table_word(0), table_word(4)>(codes);
-    const Words<2> high = lookup_8<upper(0), upper(4)>(codes ^ 0x88888888U);
-    // Narrow levels leave zeros, and a sum can run on the multiplier, which has less to do.
-    if constexpr (wide) return {{low.word[0] ^ high.word[0], low.word[1] ^ high.word[1]}};
-    return {{low.word[0] + high.word[0], low.word[1] + high.word[1]}};
+  /// The levels of 8 codes, a nibble each. Those of a grid must be below 8.
+  static RJ_FN Words<2> look_up(u32 codes) {
+    if constexpr (format.family == Family::table) {
+      return lookup_16(codes);
+    } else {
+      return lookup_8<table_word(0), table_word(4)>(codes);
+    }
+  }
+
+  /// A grid's codebook index, times 2 to the `Shift`.
+  template <int Row, int Entry, int Shift>
+  [[nodiscard]] RJ_FN u32 entry_index() const {
+    return bits.template field<small_start<Row> + Entry * format.entry_bits, format.entry_bits, Shift>();
+  }
+
+  /// Four bytes of a table's codes, or of a grid's indices.
+  template <int Row, int Word>
+  [[nodiscard]] RJ_FN u32 index_bytes() const {
+    constexpr int start = format.family == Family::grid ? small_start<Row> : 32 * Row * layout.row_words;
+    return bits.template field<start + 32 * Word, 32>();
   }
 
  private:
@@ -175,6 +201,18 @@ struct Record {
     return bits.template move_bits<Quad % per_byte * Width, To>(bits.words[FirstWord + Quad / per_byte]);
   }
 
+  template <int Row, int Quad, int To>
+  [[nodiscard]] RJ_FN u32 high_plane() const {
+    constexpr int width = format.code_bits - layout.low_bits;
+    return plane<Row * layout.row_words + layout.low_bits, width, layout.high_place_of(Quad), To>();
+  }
+
+  /// Where narrow_pair() finds a pair in its word. The two planes of three bits are joined to nibbles first.
+  static RJ_FN constexpr int bit_of_pair(int pair) {
+    constexpr int width = format.code_bits;
+    return pair % 2 * 8 + (width == 3 ? pair & 4 : pair / 2 * width % 8);
+  }
+
   template <int Row, int Quad>
   [[nodiscard]] RJ_FN u32 affine_quad() const {
     static_assert(format.code_step == 1 || format.code_step == 2);
@@ -187,7 +225,7 @@ struct Record {
     } else {
       constexpr int to = lowest + layout.low_bits;
       constexpr u32 high_mask = ((1U << high_bits) - 1) * 0x01010101U << to;
-      return low | (plane<Row * layout.row_words + layout.low_bits, high_bits, Quad, to>() & high_mask);
+      return low | (high_plane<Row, Quad, to>() & high_mask);
     }
   }
 
@@ -207,8 +245,7 @@ struct Record {
 
   template <int Row, int Entry>
   [[nodiscard]] RJ_FN u32 grid_entry(const u8* codebook) const {
-    constexpr int width = format.entry_bits;
-    return *reinterpret_cast<const u32*>(codebook + bits.template field<small_start<Row> + Entry * width, width, 2>());
+    return *reinterpret_cast<const u32*>(codebook + entry_index<Row, Entry, 2>());
   }
 
   /// load_codebook() has turned the entry into four levels above 0, so only their signs are left to do.
@@ -243,6 +280,21 @@ struct Record {
 
   static RJ_FN constexpr u32 table_word(int first) {
     return table_byte(first) | table_byte(first + 1) << 8 | table_byte(first + 2) << 16 | table_byte(first + 3) << 24;
+  }
+
+  /// Looks in both halves of the table. The wrong half gives its byte's top bit eight times over; the upper half is
+  /// stored with that already mixed in, which leaves its own top bits clear.
+  static RJ_FN Words<2> lookup_16(u32 codes) {
+    constexpr auto upper = [](int first) {
+      return table_word(first + 8) ^ ((table_word(first) >> 7) & 0x01010101U) * 255;
+    };
+    static_assert(((upper(0) | upper(4)) & 0x80808080U) == 0,
+                  "levels that differ in the last code bit must share a sign");
+    const Words<2> low = lookup_8<table_word(0), table_word(4)>(codes);
+    const Words<2> high = lookup_8<upper(0), upper(4)>(codes ^ 0x88888888U);
+    // Narrow levels leave zeros, and a sum can run on the multiplier, which has less to do.
+    if constexpr (wide) return {{low.word[0] ^ high.word[0], low.word[1] ^ high.word[1]}};
+    return {{low.word[0] + high.word[0], low.word[1] + high.word[1]}};
   }
 
   template <u32 Low, u32 High>

@@ -27,8 +27,8 @@ RJ_FN constexpr int column_of(int span, int j) { return span * span_values + (j 
 /// Base 3 keeps 60 of a lane's 64 trits in three words, five to a byte, and the last four in one more byte.
 inline constexpr int trit_words = 3;
 
-/// Of pair_table.cuh.
-inline constexpr int pair_table_bytes = 256 * warp_size * 4;
+/// An entry of pair_table.cuh, in as many copies as cover all banks.
+inline constexpr int pair_entry_bytes = 4 * warp_size;
 
 struct StepLayout {
   RJ_FN constexpr explicit StepLayout(const Layout& format) {
@@ -58,11 +58,20 @@ struct StepLayout {
     return scales_start + lane / spans_per_scale * scale_entry_bytes;
   }
 
+  /// The byte of a plane's word that holds a quad's value i, and the other way round.
+  [[nodiscard]] RJ_FN constexpr int byte_of(int i) const { return narrow ? i % 2 * 2 + i / 2 : i; }
+  /// Likewise a quad's place in the high plane.
+  [[nodiscard]] RJ_FN constexpr int high_place_of(int quad) const {
+    return narrow ? quad % 2 + 2 * byte_of(quad / 2) : quad;
+  }
+
   /// Affine codes are split into a low and a high plane, each of 1, 2, 4 or 8 bits and as many words. Byte i of a
   /// plane's word holds that plane of values i, i + 4, i + 8 and so on, so a shift and a mask give four values.
   /// A table's word holds 8 nibbles. A grid has one word of signs: that of entry n's value i is bit i * entries + n.
   int row_words = 0;
   int low_bits = 0;
+  /// Several such codes fit a mantissa. Neighbours then lie 16 bits apart, so that one mask gives a pair of floats.
+  bool narrow = false;
 
   // A row's small fields, in this order.
   int entries = 0;
@@ -81,6 +90,7 @@ struct StepLayout {
   int scales_start = 0;
   int bytes = 0;
   int codebook_bytes = 0;
+  int pair_table_bytes = 0;  ///< 0 for a format that has none
 
  private:
   RJ_FN constexpr void lay_out_fields(const Layout& format) {
@@ -93,6 +103,9 @@ struct StepLayout {
       row_words = format.code_bits;
       for (low_bits = 8; low_bits > format.code_bits;) low_bits /= 2;
     }
+    narrow = format.family == Family::affine && format.code_bits + format.code_step <= 4;
+    if (format.family == Family::table) pair_table_bytes = 256 * pair_entry_bytes;
+    if (entries != 0 && flips == 0 && format.entry_bits <= 9) pair_table_bytes = pair_entry_bytes << format.entry_bits;
     groups = greater(span_values / format.group, 1);
     flips_start = entries * format.entry_bits;
     subscales_start = flips_start + flips;

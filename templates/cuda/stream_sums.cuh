@@ -1,4 +1,4 @@
-// Three ways for a warp to multiply steps by a few rows of x.
+// The ways for a warp to multiply steps by a few rows of x.
 //
 // Each has add(step, codebook, x) and flush(slot), which writes the sums to slot[row of x][16 weight rows].
 
@@ -42,6 +42,16 @@ RJ_FN void flush_spans(const float (&sums)[Rows][2], float* slot, u32 lane) {
     float sum = (odd ? sums[row][1] : sums[row][0]) + ptx::shuffle_xor(odd ? sums[row][0] : sums[row][1], 1);
     sum += ptx::shuffle_xor(sum, 2);
     if (lane % 4 < 2) slot[row * tile_rows + lane / 4 * 2 + lane % 4] = sum;
+  }
+}
+
+/// From the tensor cores' sums, with 8 rows of x in each batch.
+template <int Rows, int Batches>
+RJ_FN void flush_batches(const float (&sums)[Batches][4], float* slot, u32 lane) {
+  RJ_UNROLL
+  for (int i = 0; i < 4 * Batches; ++i) {
+    const u32 row = i / 4 * 8 + lane % 4 * 2 + i % 2;
+    if (row < Rows) slot[row * tile_rows + lane / 4 * 2 + i / 2 % 2] = sums[i / 4][i % 4];
   }
 }
 
@@ -98,12 +108,55 @@ struct WeightSums {
     });
   }
 
-  RJ_FN void flush(float* slot) const {
-    RJ_UNROLL
-    for (int i = 0; i < 4 * batches; ++i) {
-      const u32 row = i / 4 * 8 + lane % 4 * 2 + i % 2;
-      if (row < Rows) slot[row * tile_rows + lane / 4 * 2 + i / 2 % 2] = sums[i / 4][i % 4];
-    }
+  RJ_FN void flush(float* slot) const { flush_batches<Rows>(sums, slot, lane); }
+};
+
+/// Tensor cores with the accuracy of f32, 8 rows of x at a time. Each number is a TF32 and a small rest, and only the
+/// product of two rests is left out.
+template <class Format, int Rows>
+struct SplitSums {
+  using X = StepOfX<types::float32>;
+  static constexpr int batches = Rows / 8;
+  static constexpr bool weights_fit = Format::layout.family == Family::floats && Format::layout.code_bits == 16;
+
+  u32 lane;
+  int pitch;
+  int offset = settled(X::offset_of(0, lane % 4, 0, pitch), lane);
+  float sums[batches][4] = {};
+  float rest_sums[batches][4] = {};
+
+  static RJ_FN u32 rest_of(u32 bits) { return bits_as<u32>(bits_as<float>(bits) - bits_as<float>(bits & tf32_bits)); }
+
+  RJ_FN void add(const Decoder<Format>& step, const u8* codebook, const X& x) {
+    // The tensor cores round towards zero, which would add up over a long row.
+    float step_sums[batches][4] = {};
+    static_for<4>([&](auto octet) {
+      const Floats8 weights[2] = {step.template values<0, octet>(codebook), step.template values<1, octet>(codebook)};
+      static_for<4>([&](int pair) {
+        u32 own[4];
+        u32 rests[4];
+        static_for<4>([&](int i) {
+          own[i] = bits_as<u32>(weights[i % 2].value[2 * pair + i / 2]);
+          rests[i] = rest_of(own[i]);
+        });
+        static_for<batches>([&](int batch) {
+          const Words<4> values = x.read(offset, 8 * octet + pair / 2 * 4, 8 * batch + static_cast<int>(lane / 4));
+          const u32* two = values.word + pair % 2 * 2;
+          ptx::mma_tf32(rest_sums[batch], own, rest_of(two[0]), rest_of(two[1]));
+          ptx::mma_tf32(step_sums[batch], own, two[0], two[1]);
+          if constexpr (!weights_fit) ptx::mma_tf32(rest_sums[batch], rests, two[0], two[1]);
+        });
+      });
+    });
+    static_for<4 * batches>([&](int i) { sums[i / 4][i % 4] += step_sums[i / 4][i % 4]; });
+  }
+
+  /// The rest of an infinity is NaN.
+  RJ_FN void flush(float* slot) {
+    static_for<4 * batches>([&](int i) {
+      if (isfinite(sums[i / 4][i % 4])) sums[i / 4][i % 4] += rest_sums[i / 4][i % 4];
+    });
+    flush_batches<Rows>(sums, slot, lane);
   }
 };
 
@@ -127,6 +180,7 @@ struct LevelSums {
   int offset =
       settled(lane / 8 == lane % 4 && lane % 8 < 4 * Rows ? X::offset_of(lane / 4 % 2, lane % 4, 0, pitch) : -1, lane);
   int totals_offset = settled(X::offset_of(0, lane / 8, lane % 8 * 4, pitch), lane);
+  u32 lifts[2] = {lifts_of(0), lifts_of(1)};
   float sums[Rows][2] = {};
   Words<4> values[buffers][batches] = {};  ///< stay zero in the lanes that hold no x
 
@@ -139,20 +193,34 @@ struct LevelSums {
     }
   }
 
-  /// The sum of x over each of the lane's groups. As the second operand, a step of x has a column per half span, and
-  /// a first operand of ones adds each up in the lanes that own it.
-  RJ_FN void add_up(float (&totals)[groups], const X& x, int row) const {
-    constexpr u32 one = constant_pair<Half, 1>;
-    constexpr u32 ones[4] = {one, one, one, one};
+  /// The sums of a row of x over each of the lane's groups.
+  struct Totals {
+    float lifted[groups];  ///< of each value times its level's lift
+    float plain[groups];
+  };
+
+  /// Of a pair of the four values that the lane gives to add_up().
+  [[nodiscard]] RJ_FN u32 lifts_of(int half) const {
+    const auto lift = static_cast<float>(Step::template pair_lift<Half>(static_cast<int>(lane % 4 * 2) + half));
+    const u32 pair = ptx::make_pair<Half>(lift, lift);
+    return Step::layout.narrow ? settled(static_cast<int>(pair), lane) : pair;
+  }
+
+  /// As the second operand, a step of x has a column per half span, which is added up in the lanes that own it.
+  [[nodiscard]] RJ_FN Totals add_up(const X& x, int row) const {
+    constexpr u32 ones = constant_pair<Half, 1>;
     const Words<2> four = x.template read<Words<2>>(totals_offset, 0, row);
     float halves[4] = {};
-    ptx::mma<Half>(halves, ones, four.word[0], four.word[1]);
-    totals[groups - 1] = halves[1];
-    totals[0] = groups == 1 ? halves[0] + halves[1] : halves[0];
+    ptx::mma<Half>(halves, {lifts[0], ones, lifts[1], ones}, four.word[0], four.word[1]);
+    if constexpr (groups == 1) {
+      return {{halves[0] + halves[1]}, {halves[2] + halves[3]}};
+    } else {
+      return {{halves[0], halves[1]}, {halves[2], halves[3]}};
+    }
   }
 
   template <int Group>
-  RJ_FN void add_group(const Step& step, const u8* codebook, const X& x, const float (&totals)[Rows][groups]) {
+  RJ_FN void add_group(const Step& step, const u8* codebook, const X& x, const Totals (&totals)[Rows]) {
     float products[batches][4] = {};
     static_for<4 / groups, Group * 4 / groups>([&](auto octet) {
       const Fragments levels{levels_of<0, octet>(step, codebook), levels_of<1, octet>(step, codebook)};
@@ -170,18 +238,18 @@ struct LevelSums {
       RJ_UNROLL
       for (int row = 0; row < Rows; ++row) {
         float product = products[row / 2][2 * weight_row + row % 2];
-        if constexpr (lifted) product -= Step::template pair_lift<Half> * totals[row][Group];
+        if constexpr (lifted) product -= totals[row].lifted[Group];
         sums[row][weight_row] += scale * product;
-        if constexpr (has_minimum) sums[row][weight_row] += minimum * totals[row][Group];
+        if constexpr (has_minimum) sums[row][weight_row] += minimum * totals[row].plain[Group];
       }
     });
   }
 
   RJ_FN void add(const Step& step, const u8* codebook, const X& x) {
-    float totals[Rows][groups] = {};
+    Totals totals[Rows] = {};
     if constexpr (lifted || has_minimum) {
       RJ_UNROLL
-      for (int row = 0; row < Rows; ++row) add_up(totals[row], x, row);
+      for (int row = 0; row < Rows; ++row) totals[row] = add_up(x, row);
     }
     static_for<groups>([&](auto group) { add_group<group>(step, codebook, x, totals); });
   }

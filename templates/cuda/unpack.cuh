@@ -40,9 +40,11 @@ struct PackedFields {
     }
 
     [[nodiscard]] RJ_FN u32 in_plane(int offset, int width) const {
+      constexpr StepLayout step_layout = layout;
       const int per_byte = 8 / width;
-      const int quad = value / 4;
-      return in_words(offset, (quad / per_byte * 4 + value % 4) * per_byte + quad % per_byte, width);
+      const int place = offset == 0 ? value / 4 : step_layout.high_place_of(value / 4);
+      const int byte = place / per_byte * 4 + step_layout.byte_of(value % 4);
+      return in_words(offset, byte * per_byte + place % per_byte, width);
     }
 
     [[nodiscard]] RJ_FN u32 in_scales(int index) const {

@@ -1,6 +1,9 @@
 // What is particular to matmul on the CUDA kernels.
 #include <doctest/doctest.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include "rudajit/tuning.hpp"
 #include "runtime/device/cuda/graph.hpp"
 #include "support/devices.hpp"
@@ -42,6 +45,32 @@ TEST_CASE("activations too long for shared memory may have any type and stride")
     for (const Placement placement : {Placement::contiguous, Placement::transposed}) {
       call.x = placement;
       check_matmul(device, call);
+    }
+  }
+}
+
+TEST_CASE("f32 on the tensor cores keeps its accuracy over long rows, and its infinities") {
+  for (const Device device : cuda_devices()) {
+    // Products of one sign leave the tensor cores' rounding nothing to cancel against.
+    MatmulCase call{.format = q4_k, .n = 16, .k = 32768, .rows = 16, .shape_x = [](std::span<float> x) {
+                      for (float& value : x) value = std::abs(value);
+                    }};
+    const MatmulOutcome long_rows = run_matmul(device, call);
+    support::RelativeError error;
+    for (std::size_t i = 0; i < long_rows.got.size(); ++i) error.add(long_rows.got[i], long_rows.expected[i]);
+    CHECK(error.value() <= 2e-6);
+
+    call.k = 256;
+    call.shape_x = [](std::span<float> x) { x[5] = INFINITY; };
+    const MatmulOutcome infinite = run_matmul(device, call);
+    CHECK(std::ranges::equal(std::span(infinite.got).first(call.n), std::span(infinite.expected).first(call.n)));
+  }
+}
+
+TEST_CASE("narrow codes, and grids of either entry size, are right as pairs of halves") {
+  for (const Device device : cuda_devices()) {
+    for (const auto& [name, rows] : {std::pair{"q2_k", 1}, {"q3_k", 2}, {"q1_0", 7}, {"iq3_xxs", 1}}) {
+      check_matmul(device, {.format = Format::named(name), .n = 520, .k = 768, .rows = rows, .dtype = DType::bfloat16});
     }
   }
 }

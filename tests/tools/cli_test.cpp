@@ -286,7 +286,7 @@ TEST_CASE("run with no model is right in every format") {
     const json report = json_of({"run", "--device", device.name(), "--rows", "32"});
     std::set<std::string> formats;
     for (const json& result : report["results"]) formats.insert(result["format"].get<std::string>());
-    CHECK(formats.size() == 30);
+    CHECK(formats.size() == Format::all().size());
     CHECK(report["out_of_bound"] == 0);
   }
 }

@@ -1,5 +1,8 @@
 #include "runtime/device/sim/tensor_core.hpp"
 
+#include <cmath>
+
+#include "cuda/words.hpp"
 #include "runtime/device/sim/hooks.hpp"
 #include "runtime/device/sim/warp.hpp"
 
@@ -32,9 +35,28 @@ void multiply_registers(Warp& warp, u32 lanes) {
   for (int lane = 0; lane < warp_size; ++lane) warp.lanes[lane].collective.result = bits_as<Words>(sums[lane]);
 }
 
+/// Kernels use TF32 for the accuracy of f32, so its sums are cut towards zero, as the hardware's are.
+void multiply_tf32(Warp& warp, u32 lanes) {
+  require_whole_warp(warp, lanes);
+  const auto value = [](u32 bits) { return double{bits_as<float>(bits & cuda::tf32_bits)}; };
+  for (Thread& lane : warp.lanes) {
+    for (int i = 0; i < 4; ++i) {
+      const int row = lane.lane() / 4;
+      const int column = (lane.lane() % 4 * 2) + (i % 2);
+      double sum = bits_as<float>(u32{lane.collective.result[i]});
+      for (int k = 0; k < 8; ++k) {
+        sum += value(warp.lanes[(4 * row) + (k % 4)].collective.a[(k / 4 * 2) + (i / 2)]) *
+               value(warp.lanes[(4 * column) + (k % 4)].collective.b[k / 4]);
+      }
+      const auto nearest = static_cast<float>(sum);
+      lane.collective.result[i] = bits_as<u32>(nearest) - (std::abs(nearest) > std::abs(sum) ? 1 : 0);
+    }
+  }
+}
+
 Floats mma(Thread& thread, Element type, Words a, Words b, Floats sums) {
   return bits_as<Floats>(meet(thread, {.name = "mma",
-                                       .compute = multiply_registers,
+                                       .compute = type == Element::float32 ? multiply_tf32 : multiply_registers,
                                        .uniform = {static_cast<int>(type)},
                                        .a = a,
                                        .b = b,

@@ -19,13 +19,17 @@ constexpr double sort_cost_bytes = 6e6;
 
 bool has_scales(const MatmulProblem& problem) { return layout_of(problem.extent.format).family != Family::floats; }
 
-/// Of the table family, only iq4 is slow to turn into bf16; but the table is never the slower way.
+/// The table is never the longer way, but it must leave room for x.
 bool takes_pair_table(const MatmulProblem& problem) {
-  return layout_of(problem.extent.format).family == Family::table && operand_type(problem) == DType::bfloat16 &&
-         max_shared_bytes(problem.target) > 128 * 1024;
+  return StepLayout(layout_of(problem.extent.format)).pair_table_bytes != 0 &&
+         operand_type(problem) != DType::float32 && max_shared_bytes(problem.target) > 128 * 1024;
 }
 
 MatmulChoices stream_choices(const MatmulProblem& problem, int rows) {
+  if (operand_type(problem) == DType::float32 && rows >= 8 && has_quick_tf32(problem.target.sm)) {
+    return {
+        .rows = std::min(rows, border_rows), .warps = has_scales(problem) ? 16 : 12, .queue_kib = 16, .ring_kib = 64};
+  }
   // Fewer warps have more registers each, which f32 sums and plain floats need.
   if (operand_type(problem) == DType::float32) {
     const int warps = rows >= 8 || !has_scales(problem) ? 8 : 16 - 4 * (rows / 4);
@@ -67,6 +71,10 @@ void add_stream_choices(const MatmulProblem& problem, std::vector<MatmulChoices>
         all.push_back(choices);
       }
     }
+  }
+  if (choices.pair_table != 0) {
+    all.push_back(stream_choices(problem, choices.rows));
+    all.back().pair_table = 0;
   }
 }
 

@@ -32,7 +32,7 @@ int is_rough(const MatmulProblem& problem) {
 constexpr int least_stage_bytes = 8192;
 
 int table_bytes(const StepLayout& step, const MatmulChoices& choices) {
-  return choices.pair_table != 0 ? pair_table_bytes : step.codebook_bytes;
+  return choices.pair_table != 0 ? step.pair_table_bytes : step.codebook_bytes;
 }
 
 /// As near to the choice as fits beside `other_bytes`.
@@ -116,7 +116,7 @@ StreamPlan plan_stream(const MatmulProblem& problem, const MatmulChoices& choice
   const int depth = queue_depth(problem, choices, barrier_bytes + 10 * step_bytes);
   const int fixed_bytes =
       table_bytes(step, choices) + barrier_bytes + choices.warps * stream_warp_bytes(depth * step.bytes, choices.rows);
-  const int padding_bytes = choices.rows * stream_pitch(0, size_of(operand));
+  const int padding_bytes = stream_stage_bytes(choices.rows, stream_pitch(0, size_of(operand)));
   const int room_steps = (max_shared_bytes(problem.target) - fixed_bytes - max_stages * padding_bytes) / step_bytes;
   const int slices = std::min({choices.warps / block_tiles, weight.steps(), room_steps / 2});
   const int rounds = divide_up(weight.steps(), slices);

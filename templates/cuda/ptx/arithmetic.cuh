@@ -13,6 +13,13 @@ RJ_FN u32 permute(u32 low, u32 high, u32 selector) {
   return result;
 }
 
+/// a's bits where the mask is set, and b's elsewhere. The compiler would pull this apart for each later mask.
+RJ_FN u32 select_bits(u32 mask, u32 a, u32 b) {
+  u32 result;
+  asm("lop3.b32 %0, %1, %2, %3, 0xe2;" : "=r"(result) : "r"(a), "r"(mask), "r"(b));
+  return result;
+}
+
 /// sum plus the products of a's and b's unsigned bytes.
 RJ_FN u32 dot_bytes(u32 a, u32 b, u32 sum) {
   u32 result;

@@ -25,6 +25,17 @@ RJ_FN void mma(float* sums, const u32 (&a)[4], u32 b0, u32 b1) {
 #undef RJ_MMA
 }
 
+/// sums (16 x 8) += a (16 x 8) by b (8 x 8), rounded towards zero. The operands are floats, of which only the
+/// tf32_bits count. The lane holds the sums as above, and:
+///   a     (g, t), (g + 8, t), (g, t + 4), (g + 8, t + 4)
+///   b     (t, g) and (t + 4, g)
+RJ_FN void mma_tf32(float* sums, const u32 (&a)[4], u32 b0, u32 b1) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+      "{%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
 /// Lane 8i + r names 16 bytes of shared memory as row r of matrix i. Word i of the result is word t of its row g.
 RJ_FN cuda::Words<4> load_matrices(const void* row) {
   cuda::Words<4> to;

@@ -59,6 +59,8 @@ RJ_SIM_OUT_OF_LINE u32 fma_relu_pair(u32 a, u32 b, u32 c) {
 
 RJ_SIM_OUT_OF_LINE float exp2_flushed(float x) { return x < -126 ? 0 : exp2f(x); }
 
+RJ_FN u32 select_bits(u32 mask, u32 a, u32 b) { return (a & mask) | (b & ~mask); }
+
 RJ_FN u32 dot_bytes(u32 a, u32 b, u32 sum) { return __dp4a(a, b, sum); }
 
 }  // namespace rudajit::ptx

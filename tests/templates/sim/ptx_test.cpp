@@ -84,6 +84,12 @@ TEST_CASE("ptx: permute picks bytes and spreads their signs") {
                 }));
 }
 
+TEST_CASE("ptx: select_bits") {
+  const Words in = random_words(3 * 32);
+  check_on_cuda({.statements = "out[t] = ptx::select_bits(in[t], in[32 + t], in[64 + t]);", .in = in},
+                tabulate(32, [&](int t) { return in[64 + t] ^ (in[t] & (in[32 + t] ^ in[64 + t])); }));
+}
+
 TEST_CASE("ptx: dot_bytes takes its bytes as unsigned, and its sum wraps") {
   Words in = random_words(3 * 256);
   in[0] = in[256] = in[512] = 0xffffffff;
@@ -206,6 +212,24 @@ TEST_CASE("ptx: mma") {
                           .least_sm = 80};
     check_on_cuda(snippet, tabulate(128, [](int i) { return sum_register(i / 4, i % 4, 16); }));
   }
+}
+
+TEST_CASE("ptx: mma_tf32 drops the low bits of its operands") {
+  const Words in = tabulate(32 * 6, [&](int i) {
+    const int t = i / 6;
+    const int word = i % 6;
+    const int value =
+        word < 4 ? a_at((t / 4) + (word % 2 * 8), (t % 4) + (word / 2 * 4)) : b_at((t % 4) + (word % 2 * 4), t / 4);
+    return bits_of(value) | 0x1fff;
+  });
+  const Snippet snippet{.statements = R"(
+      const u32* own = in + 6 * t;
+      float sums[4] = {0, 1, 2, 3};
+      ptx::mma_tf32(sums, {own[0], own[1], own[2], own[3]}, own[4], own[5]);
+      for (int i = 0; i < 4; ++i) out[4 * t + i] = bits_as<u32>(sums[i]);)",
+                        .in = in,
+                        .least_sm = 80};
+  check_on_cuda(snippet, tabulate(128, [](int i) { return sum_register(i / 4, i % 4, 8); }));
 }
 
 TEST_CASE("ptx: one warp feeds two through a ring of mbarriers, by each kind of copy") {
