@@ -7,12 +7,7 @@
 #include "rudajit/gguf.hpp"
 
 struct rudajit_model {
-  explicit rudajit_model(rudajit::GgufModel opened) : model(std::move(opened)) {
-    for (const auto& entry : model.metadata()) keys.push_back(entry.first.c_str());
-  }
-
   rudajit::GgufModel model;
-  std::vector<const char*> keys;
 };
 
 namespace {
@@ -52,7 +47,7 @@ rudajit_value value_of(const MetadataValue& stored) {
 rudajit_status rudajit_open_gguf(const char* path, const rudajit_device* device, rudajit_model** model) {
   return guarded([&] {
     rudajit_model*& result = required("model", model);
-    result = new rudajit_model(rudajit::open_gguf(text("path", path), rudajit::c::device_or_cpu(device)));
+    result = new rudajit_model{rudajit::open_gguf(text("path", path), rudajit::c::device_or_cpu(device))};
   });
 }
 
@@ -81,19 +76,18 @@ rudajit_status rudajit_model_weight(const rudajit_model* model, const char* name
   });
 }
 
-size_t rudajit_model_key_count(const rudajit_model* model) { return model != nullptr ? model->keys.size() : 0; }
+size_t rudajit_model_key_count(const rudajit_model* model) {
+  return model != nullptr ? model->model.metadata_keys().size() : 0;
+}
 
 rudajit_status rudajit_model_key(const rudajit_model* model, size_t index, const char** key) {
-  return guarded([&] { required("key", key) = item_at(required("model", model).keys, index); });
+  return guarded(
+      [&] { required("key", key) = item_at(required("model", model).model.metadata_keys(), index).c_str(); });
 }
 
 rudajit_status rudajit_model_metadata(const rudajit_model* model, const char* key, rudajit_value* value) {
-  return guarded([&] {
-    const rudajit::Metadata& metadata = required("model", model).model.metadata();
-    const auto found = metadata.find(text("key", key));
-    if (found == metadata.end()) throw rudajit::ArgumentError(fmt::format("the metadata has no key {:?}", key));
-    required("value", value) = value_of(found->second);
-  });
+  return guarded(
+      [&] { required("value", value) = value_of(required("model", model).model.metadata(text("key", key))); });
 }
 
 rudajit_status rudajit_value_item(const rudajit_value* array, size_t index, rudajit_value* item) {

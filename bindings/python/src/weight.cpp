@@ -114,8 +114,8 @@ nb::object object_of(const MetadataValue& stored) {
 
 nb::typed<nb::dict, nb::str, nb::any> metadata_of(const GgufModel& model, std::string_view prefix) {
   nb::dict metadata;
-  for (const auto& [key, value] : model.metadata()) {
-    if (key.starts_with(prefix)) metadata[decode(key)] = object_of(value);
+  for (const std::string& key : model.metadata_keys()) {
+    if (key.starts_with(prefix)) metadata[decode(key)] = object_of(model.metadata(key));
   }
   return metadata;
 }
