@@ -1,8 +1,8 @@
 // Arrays whose columns lie in one piece go through a band of rows, so that each of their cache lines is met once.
 #pragma once
 
+#include "host/arguments.hpp"
 #include "host/matrix_io.hpp"
-#include "host/packed_layout.hpp"
 
 namespace rudajit::host {
 
@@ -47,6 +47,34 @@ class Band {
 
  private:
   alignas(line_bytes) u8 rows_[most_rows][chunk_values * size + line_bytes];
+};
+
+/// A chunk of a strip's rows, of any type, on their way to a transposed array.
+class StripBand {
+ public:
+  [[nodiscard]] RJ_FN Output in_place_of(Output out) {
+    out.stack.first = {values_, chunk_values, 1, out.stack.first.element};
+    out.streams = false;
+    return out;
+  }
+
+  /// The row of that output whose chunk lies at the start of this row of the band.
+  static RJ_FN int place_of(int row, int chunk) { return row - chunk; }
+
+  /// `top` is the first of the rows.
+  __attribute__((noinline)) void write(const Matrix& top, int chunk, int rows, int columns) const {
+    u8* corner = address_of(top, chunk * chunk_values);
+    const i64 stride = top.column_stride * size_of(top.element);
+    for (int i = 0; i < columns; ++i) __builtin_prefetch(corner + (i + chunk_values / 4) * stride, 1, 2);
+    if (top.element == Element::float32) {
+      turn<4>(values_, chunk_values * 4, corner, stride, rows, columns);
+    } else {
+      turn<2, greater(lanes, 8)>(values_, chunk_values * 2, corner, stride, rows, columns);
+    }
+  }
+
+ private:
+  alignas(line_bytes) u8 values_[lanes * chunk_values * sizeof(float)];
 };
 
 }  // namespace rudajit::host

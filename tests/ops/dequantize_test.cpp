@@ -42,6 +42,21 @@ TEST_CASE("packing keeps the file's values: float32") { check_formats(DType::flo
 TEST_CASE("packing keeps the file's values: float16") { check_formats(DType::float16); }
 TEST_CASE("packing keeps the file's values: bfloat16") { check_formats(DType::bfloat16); }
 
+TEST_CASE("a transposed result is written in whole and in partial squares") {
+  for (const Device device : devices()) {
+    for (const DType dtype : {DType::float32, DType::bfloat16}) {
+      for (const char* name : {"q5_0", "f16"}) {
+        const Format format = Format::named(name);
+        const std::array<std::int64_t, 2> shape{37, 512 + std::max(format.block_values(), 19)};
+        const auto blocks = support::random_blocks(format, shape[0] * shape[1], 5);
+        const PlacedMatrix out(device, dtype, shape[0], shape[1], Placement::transposed);
+        dequantize(Weight(blocks, format, shape, false, device), out.view());
+        CHECK(out.read() == decoded(format, blocks, false, dtype));
+      }
+    }
+  }
+}
+
 TEST_CASE("a weight may have one axis, or more than two") {
   const Format format = Format::named("q5_0");
   const auto blocks = support::random_blocks(format, 1920, 6);

@@ -28,9 +28,10 @@ TEST_CASE("a team rests after it has lost time repeatedly, and not after one lon
     CHECK(!rests_after(1000, 20us, 40us));
   }
   CHECK(rests_after(3, 8ms, 40us));
+  CHECK(!account.rests_at(now += 10ms));
+  CHECK(rests_after(100, 8ms, 40us));
+  CHECK(account.rests_at(now += 100ms));
   CHECK(!account.rests_at(now += 1s));
-  CHECK(rests_after(1, 8ms, 40us));
-  now += 1s;
   CHECK(!rests_after(1000, 20us, 40us));
   CHECK(!rests_after(1, 8ms, 40us));
 }
