@@ -12,6 +12,7 @@ RJ_FN void turn(const u8* from, i64 from_stride, u8* to, i64 to_stride, int rows
   using Row = typename Square<Size, Side>::Row;
   if (rows < Side || columns < Side) {
     for (i64 i = 0; i < rows; ++i) {
+#pragma nounroll
       for (i64 j = 0; j < columns; ++j)
         __builtin_memcpy(to + j * to_stride + i * Size, from + i * from_stride + j * Size, Size);
     }

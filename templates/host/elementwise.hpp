@@ -37,13 +37,13 @@ class Elementwise {
   }
 
   RJ_FN void by_rows(i64 task) const {
-    constexpr int bytes_ahead = 2048;
     Stored spare[vectors];
     for (Pieces pieces(arguments_.out, task); !pieces.done(); pieces.advance()) {
       const Matrix row = pieces.place.in(arguments_.x);
       const u8* x = address_of(row, pieces.chunk * chunk_values);
-      combine(pieces.place, pieces.chunk, whole_vectors(x, row.column_stride, count_in(pieces.chunk), spare),
-              bytes_ahead);
+      const int count = count_in(pieces.chunk);
+      x = row.column_stride == 1 ? whole_vectors(x, count, spare) : collect(x, row.column_stride * size, count, spare);
+      combine(pieces.place, pieces.chunk, x);
     }
   }
 
@@ -65,51 +65,48 @@ class Elementwise {
         constexpr int columns_each = chunk_values / most_rows;
         for (int i = 0; i < columns_each; ++i)
           __builtin_prefetch(address_of(corner, row * columns_each + i) + 2 * line_bytes, 0, 2);
-        combine({top.matrix, top.row + row}, chunk, band.row(row), 0);
+        combine({top.matrix, top.row + row}, chunk, band.row(row));
       }
     }
   }
 
-  RJ_FN void combine(RowPlace place, int chunk, const u8* x, int bytes_ahead) const {
+  RJ_FN void combine(RowPlace place, int chunk, const u8* x) const {
+    constexpr int bytes_ahead = 2048;
     Floats spare[vectors];
     const u8* weights = reinterpret_cast<const u8*>(spare);
     if (arguments_.weight_of_each_row) {
       spare[0] = splat(arguments_.weights[place.row]);
     } else {
-      weights = whole_vectors(arguments_.weights + i64{chunk} * chunk_values, 1, count_in(chunk), spare);
+      weights = whole_vectors(arguments_.weights + i64{chunk} * chunk_values, count_in(chunk), spare);
     }
     const i64 weight_step = arguments_.weight_of_each_row ? 0 : vector_bytes;
     writer_.write(place, chunk, [&](i64 i) RJ_INLINE {
       const u8* from = x + i * sizeof(Stored);
-      if (bytes_ahead != 0) __builtin_prefetch(from + bytes_ahead);
+      __builtin_prefetch(from + bytes_ahead);
       const Floats value = widen<Type>(load<Stored>(from));
       const auto weight = load<Floats>(weights + i * weight_step);
       return Multiplies ? value * weight : value + weight;
     });
   }
 
-  /// The values where they lie, if vectors can be loaded from there, and else a copy in `spare`.
+  /// The values where they lie, if whole vectors can be loaded from there, and else a copy in `spare`.
   template <class V>
-  static RJ_FN const u8* whole_vectors(const void* first, i64 stride, int count, V* spare) {
-    if (stride == 1 && count % lanes == 0) [[likely]]
+  static RJ_FN const u8* whole_vectors(const void* first, int count, V* spare) {
+    if (count % lanes == 0) [[likely]]
       return static_cast<const u8*>(first);
-    copy_vectors(static_cast<const u8*>(first), stride, count, spare);
+    spare[count / lanes] = V{};
+    __builtin_memcpy(spare, first, count * (sizeof(V) / lanes));
     return reinterpret_cast<const u8*>(spare);
   }
 
-  template <class V>
-  __attribute__((noinline)) static void copy_vectors(const u8* from, i64 stride, int count, V* to) {
-    constexpr int element_bytes = sizeof(V) / lanes;
-    if (stride == 1) {
-      to[(count - 1) / lanes] = V{};
-      __builtin_memcpy(to, from, count * element_bytes);
-      return;
+  __attribute__((noinline)) static const u8* collect(const u8* from, i64 stride, int count, Stored* spare) {
+#pragma nounroll
+    for (int i = 0; i < count; i += lanes) {
+      const u8* first = from + i * stride;
+      __builtin_prefetch(first + chunk_values * stride);
+      spare[i / lanes] = load_strided<Stored>(first, stride, count - i);
     }
-    for (i64 i = 0; i < count; i += lanes) {
-      const u8* first = from + i * stride * element_bytes;
-      __builtin_prefetch(first + chunk_values * stride * element_bytes);
-      to[i / lanes] = load_strided<V>(first, stride * element_bytes, count - i);
-    }
+    return reinterpret_cast<const u8*>(spare);
   }
 
   Arguments arguments_;

@@ -60,23 +60,42 @@ RJ_FN StoredVector<Type> narrow(Floats values) {
   }
 }
 
-__attribute__((noinline)) inline Floats load_strided(const Matrix& from, i64 row, i64 column, int count) {
-  Floats values;
-  with_element(from.element, [&]<class Type>(Type) RJ_INLINE {
-    const i64 stride = from.column_stride * size_of(Type::element);
-    values = widen<Type>(load_strided<StoredVector<Type>>(from.at<Type>(row, column), stride, count));
-  });
-  return lane_numbers() < static_cast<u32>(count) ? values : Floats{};
+/// How long the code for odd strides may take to compile: every matmul kernel has it, for a few of its values.
+enum class Strided : u8 { briefly, quickly };
+
+template <Strided How>
+__attribute__((noinline)) Floats load_strided(const Matrix& from, i64 row, i64 column, int count) {
+  if constexpr (How == Strided::briefly) {
+    float values[lanes] = {};
+#pragma nounroll
+    for (int i = 0; i < count; ++i) values[i] = from.load(row, column + i);
+    return load<Floats>(values);
+  } else {
+    Floats values;
+    if (from.element == Element::float32) {
+      values = load_strided<Floats>(from.at<types::float32>(row, column), from.column_stride * 4, count);
+    } else {
+      const auto bits =
+          load_strided<Vector<u16, lanes>>(from.at<types::float16>(row, column), from.column_stride * 2, count);
+      values = from.element == Element::float16 ? widen<types::float16>(bits) : widen<types::bfloat16>(bits);
+    }
+    return lane_numbers() < static_cast<u32>(count) ? values : Floats{};
+  }
 }
 
 __attribute__((noinline)) inline void store_strided(const Matrix& to, i64 row, i64 column, int count, Floats values) {
   with_element(to.element, [&]<class Type>(Type) RJ_INLINE {
-    store_strided(to.at<Type>(row, column), to.column_stride * size_of(Type::element), narrow<Type>(values), count);
+    const StoredVector<Type> stored = narrow<Type>(values);
+    auto* first = to.at<Type>(row, column);
+    const i64 stride = to.column_stride;
+#pragma nounroll
+    for (int i = 0; i < count; ++i)
+      __builtin_memcpy(first + i * stride, reinterpret_cast<const u8*>(&stored) + i * sizeof *first, sizeof *first);
   });
 }
 
 /// Fills `values` from `column` on. Columns from `width` on read as zero.
-template <int Count>
+template <Strided How = Strided::briefly, int Count>
 RJ_FN void load_values(const Matrix& from, i64 row, int column, int width, Floats (&values)[Count]) {
   const int whole = from.column_stride == 1 ? lesser(Count, (width - column) / lanes) : 0;
   with_element(from.element, [&]<class Type>(Type) RJ_INLINE {
@@ -88,7 +107,7 @@ RJ_FN void load_values(const Matrix& from, i64 row, int column, int width, Float
   });
 #pragma nounroll
   for (int i = whole; i < Count && column + i * lanes < width; ++i) {
-    values[i] = load_strided(from, row, column + i * lanes, lesser(lanes, width - column - i * lanes));
+    values[i] = load_strided<How>(from, row, column + i * lanes, lesser(lanes, width - column - i * lanes));
   }
 }
 

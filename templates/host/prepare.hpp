@@ -37,7 +37,7 @@ struct Prepare {
           const Matrix next = arguments.rows[row + 1].in(arguments.x);
           prefetch(address_of(next, first), chunk_values * size_of(next.element));
         }
-        load_values(arguments.rows[row].in(arguments.x), 0, first, arguments.width, chunk.values);
+        load_values<Strided::quickly>(arguments.rows[row].in(arguments.x), 0, first, arguments.width, chunk.values);
         if constexpr (record.rounded()) {
           find_scale(chunk, to, arguments.most_mean);
           if (waiting != nullptr) write_rounded(*waiting, arguments.sum_factor);

@@ -5,19 +5,25 @@
 
 namespace rudajit::host {
 
+/// The widest integer that elements of this size are made of.
+template <int ElementBytes>
+using LaneOf = Choose<ElementBytes >= 8, u64, Choose<ElementBytes == 4, u32, Choose<ElementBytes == 2, u16, u8>>>;
+
 /// Every `Step`-th element from `from` on, by whole loads and shuffles. It reads nothing beyond the outermost two.
 template <class V, int Step, int ElementBytes = sizeof(V{}[0])>
 RJ_FN V load_stepped(const void* from) {
-  constexpr int width = sizeof(V);
-  using Raw = Vector<u8, width>;
+  using Lane = LaneOf<ElementBytes>;
+  constexpr int width = sizeof(V) / sizeof(Lane);
+  constexpr int each = ElementBytes / sizeof(Lane);
+  using Raw = Vector<Lane, width>;
   constexpr int loads = greater(Step, -Step);
-  constexpr int reach = (width - ElementBytes) * loads;
+  constexpr int reach = (width - each) * loads;
   constexpr int lowest = Step < 0 ? -reach : 0;
   Raw all{};
   static_for<loads>([&](auto part) RJ_INLINE {
-    constexpr int first = lowest + lesser(decltype(part)::value * width, reach + ElementBytes - width);
-    all = shuffle(all, load<Raw>(static_cast<const u8*>(from) + first), [](int i) {
-      const int source = i / ElementBytes * ElementBytes * Step + i % ElementBytes - first;
+    constexpr int first = lowest + lesser(decltype(part)::value * width, reach + each - width);
+    all = shuffle(all, load<Raw>(static_cast<const u8*>(from) + first * int{sizeof(Lane)}), [](int i) {
+      const int source = i / each * each * Step + i % each - first;
       return source >= 0 && source < width ? width + source : i;
     });
   });
@@ -35,7 +41,7 @@ RJ_FN V load_strided(const void* from, i64 stride, int count = sizeof(V) / Eleme
     if (whole && stride == 4 * ElementBytes) return load_stepped<V, 4, ElementBytes>(from);
     if (whole && stride == -ElementBytes) return load_stepped<V, -1, ElementBytes>(from);
   }
-  using Lane = Choose<ElementBytes >= 8, u64, Choose<ElementBytes == 4, u32, Choose<ElementBytes == 2, u16, u8>>>;
+  using Lane = LaneOf<ElementBytes>;
   constexpr int parts = ElementBytes / sizeof(Lane);
   Vector<Lane, elements * parts> all;
   const auto* at = static_cast<const u8*>(from);
