@@ -31,6 +31,7 @@ PackedWeight pack(std::span<const std::byte> blocks, Format format, std::span<co
   }
   PackedWeight packed{
       .extent = extent, .shape = {shape.begin(), shape.end()}, .device = device, .big_endian = big_endian};
+  packed.whole_rows = extent.rows;
   if (extent.empty()) return packed;
   packed.matrix_bytes = packed_bytes(packed, extent.rows, extent.width);
   const std::size_t bytes = extent.count * packed.matrix_bytes;
@@ -56,6 +57,7 @@ PackedWeight view_of(const PackedWeight& whole, std::size_t offset, std::vector<
           .shape = std::move(shape),
           .device = whole.device,
           .matrix_bytes = packed_bytes(whole, extent.rows, extent.width),
+          .whole_rows = whole.whole_rows,
           .memory = extent.empty() ? Buffer{} : Buffer(whole.memory, whole.memory.get() + offset),
           .big_endian = whole.big_endian};
 }

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "attention_tile.hpp"
+#include "buffer.hpp"
 #include "rudajit/device.hpp"
 
 #ifdef __x86_64__
@@ -17,6 +18,8 @@ namespace {
 // llama.cpp gives up flash attention if another device takes it in a trial graph, which has a token for each of up to
 // this many sequences.
 constexpr std::int64_t most_trial_tokens = 256;
+// Fewer in a sequence would leave most of a tile idle.
+constexpr std::int64_t least_tokens = 16;
 
 struct Operands {
   explicit Operands(const ggml_tensor& node)
@@ -44,8 +47,10 @@ struct Operands {
 };
 
 bool has_readable_rows(const ggml_tensor& tensor) {
-  const ggml_backend_buffer_t buffer = (tensor.view_src != nullptr ? *tensor.view_src : tensor).buffer;
-  return (buffer == nullptr || ggml_backend_buffer_is_host(buffer)) && tensor.nb[0] == ggml_type_size(tensor.type) &&
+  const ggml_tensor& whole = tensor.view_src != nullptr ? *tensor.view_src : tensor;
+  const bool on_host = whole.buffer != nullptr && ggml_backend_buffer_is_host(whole.buffer);
+  const bool may_be_ours = whole.buffer == nullptr || is_ours(whole.buffer->buft);
+  return (on_host || (may_be_ours && !is_packable(whole))) && tensor.nb[0] == ggml_type_size(tensor.type) &&
          tensor.ne[0] % attention_granule == 0 && ggml_get_type_traits(tensor.type)->to_float != nullptr;
 }
 
@@ -118,7 +123,8 @@ Attend widest_attend() {
 bool claims_attention(const ggml_tensor& node) {
   const Operands operands(node);
   const auto& [q, k, v, mask, sinks, row_numbers, scale, alibi_bias, soft_cap] = operands;
-  if (widest_attend() == nullptr || q.ne[1] <= most_trial_tokens || alibi_bias != 0 || soft_cap != 0) return false;
+  if (q.ne[1] < least_tokens || q.ne[1] * q.ne[3] <= most_trial_tokens) return false;
+  if (widest_attend() == nullptr || alibi_bias != 0 || soft_cap != 0) return false;
   return q.type == GGML_TYPE_F32 && q.nb[0] == sizeof(float) && has_readable_rows(k) && has_readable_rows(v) &&
          k.ne[2] == v.ne[2] && mask != nullptr && operands.key_count() % attention_granule == 0;
 }

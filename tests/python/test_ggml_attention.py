@@ -93,7 +93,7 @@ class Attention:
 CASES = {
     "causal": Case(),
     "window": Case(mask="window", key_heads=6, key_size=80, value_size=48, sinks=True),
-    "any mask": Case(mask="random", mask_heads=2, key_heads=1, sequences=2, key_sequences=2),
+    "any mask": Case(mask="random", mask_heads=2, key_heads=1, tokens=90, sequences=3, key_sequences=3),
     "rows of a shared cache": Case(mask="random", sequences=2, row_numbers=True, sinks=True),
     "quantized cache": Case(cache="q8_0"),
     "scores beyond f32's exponents": Case(cache="bf16", scale=8),
@@ -130,6 +130,7 @@ def test_the_number_of_threads_changes_no_bit():
     "change",
     [
         {"tokens": 256},
+        {"tokens": 15, "sequences": 20, "key_sequences": 20},
         {"keys": 300},
         {"key_size": 40},
         {"value_size": 72},
@@ -144,3 +145,13 @@ def test_leaves_the_rest_to_ggml(change):
         node = Attention(ggml, replace(Case(), **change)).node
         assert not ggml.claims(node)
         assert ggml.backend_graph_compute(ggml.backend, ggml.graph(node)) != 0
+
+
+@pytest.mark.parametrize("cache", ["f16", "q8_0"])
+def test_leaves_keys_that_would_be_packed_to_ggml(cache):
+    with Ggml() as ggml:
+        q, k, mask = ggml.tensor("f32", 300, 32), ggml.tensor(cache, 16, 32), ggml.tensor("f16", 300, 16)
+        node = ggml.flash_attn_ext(ggml.context, q, k, k, mask, 1, 0, 0)
+        assert ggml.claims(node) == (cache == "f16")
+        ggml.allocate()
+        assert ggml.claims(node) == (cache == "f16")

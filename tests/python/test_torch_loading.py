@@ -13,7 +13,7 @@ import pytest
 import torch
 import transformers
 from converted_models import MODELS
-from support import random_blocks, relative_error
+from support import FULL, random_blocks, relative_error
 from torch import nn
 
 import rudajit as rj
@@ -77,8 +77,11 @@ def test_hybrid_layers_use_our_delta_rule_and_can_still_train(models):
     assert relative_error(ours, theirs.double().numpy()) < 1e-4
 
 
-def test_a_model_compiles_as_one_graph(models):
-    model = torch.compile(rt.from_gguf(models / "qwen3_next.gguf"), fullgraph=True, backend="eager")
+@pytest.mark.parametrize("backend", ["eager", "inductor"])
+def test_a_model_compiles_as_one_graph(models, backend):
+    if backend == "inductor" and not FULL:
+        pytest.skip("inductor takes a minute, and runs in make test-full")
+    model = torch.compile(rt.from_gguf(models / "qwen3_next.gguf"), fullgraph=True, backend=backend)
     assert error_against(model, original(models, "qwen3_next")) < 1e-4
 
 
