@@ -6,6 +6,8 @@ WHEELS ?= $(BUILD)/wheels
 export RUDAJIT_PEERS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rudajit-peers
 # With paths relative to it, a second checkout finds its objects in ccache.
 export CCACHE_BASEDIR := $(CURDIR)
+# Where no locale is set, Python would set one for the compilers that it starts, and ccache tells locales apart.
+export PYTHONCOERCECLOCALE := 0
 
 # These two reach their commands through the environment, so that any character in them stays text.
 unexport MODEL TESTS
