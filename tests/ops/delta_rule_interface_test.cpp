@@ -180,6 +180,29 @@ TEST_CASE("delta rule: new states that outgrow the caches" * doctest::test_suite
   call.check(call.with_states().run(Device::open("cpu")));
 }
 
+TEST_CASE("delta rule: a head that begins during the one before it has the same bits" *
+          doctest::test_suite("host compiler")) {
+  for (const Storage storage : {Storage::dense, Storage::head_major}) {
+    // Among steps there are an empty sequence, a skipped one, and one for chunks.
+    DeltaCase call({.tokens = 26, .value_heads = 3, .key_size = 128, .value_size = 128}, DType::bfloat16, true);
+    call.cu_seqlens = {0, 1, 4, 4, 5, 6, 24, 26};
+    call.state_indices = {6, 5, 4, -1, 2, 1, 0};
+    call.states_after = {1, 30};
+    call.storage = storage;
+    call.with_states();
+    const auto run_on = [&](int threads) {
+      const ScopedThreads scoped(threads);
+      // So that the call is no repeat of the last, which would keep its states in the caches.
+      static_cast<void>(DeltaCase({.key_size = 128, .value_size = 128}, DType::bfloat16).run(Device::open("cpu")));
+      return call.run(Device::open("cpu"));
+    };
+    const DeltaResults together = run_on(1);
+    const DeltaResults apart = run_on(21);
+    call.check(together);
+    CHECK((together.out == apart.out && together.state == apart.state));
+  }
+}
+
 TEST_CASE("delta rule: the number of threads changes no bit" * doctest::test_suite("host compiler")) {
   DeltaCase call({.tokens = 53, .value_heads = 3, .key_size = 128, .value_size = 128}, DType::bfloat16, true);
   call.cu_seqlens = {0, 50, 53};

@@ -1,6 +1,7 @@
 #include "runtime/ops/delta_rule/launch.hpp"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <vector>
 
@@ -19,9 +20,8 @@ constexpr int most_task_state_bytes = 256 * 1024;
 constexpr int shared_work_in_columns = 16;
 /// Fewer updates of a state's elements than this take less time than waking a second thread.
 constexpr i64 least_parallel_updates = 1 << 15;
-/// New states of this size would not stay in the last-level cache beside the old ones.
-constexpr i64 least_uncached_bytes = 24 << 20;
-/// A worker claims this many heads of a recurrent call at once, since a claim waits for all its stores so far.
+/// A worker claims this many heads of a recurrent call at once, since a claim waits for all its stores so far. Those
+/// that bypass the caches take longer, and get twice as many.
 constexpr int heads_per_claim = 4;
 
 /// Valid until this thread's next call.
@@ -71,6 +71,7 @@ struct Tasks {
 
   [[nodiscard]] int each() const { return static_cast<int>(divide_up(count, workers)); }
 
+  /// A kernel is given the first task of each claim.
   void run(Backend& backend, const Variant& variant, const void* arguments, int scratch_floats) const {
     const HostKernel kernel = host_entry_point(variant);
     const std::size_t stride = round_up(sizeof(float) * scratch_floats, worker_scratch_step);
@@ -81,12 +82,21 @@ struct Tasks {
                  [=, *this, base = scratch.data()](i64 claim, int worker) {
                    const i64 share = claim / shares.tasks_each * each();
                    const i64 first = share + claim % shares.tasks_each * per_claim;
-                   for (i64 task = first; task < std::min({first + per_claim, share + each(), count}); ++task) {
-                     kernel(arguments, task, base + stride * worker);
-                   }
+                   if (first < count) kernel(arguments, first, base + stride * worker);
                  });
   }
 };
+
+/// A model runs its other layers before it reads a new state, which by then has left the caches. So states are written
+/// past them, unless they are tiny, or the caller steps one layer over and over and the last-level cache holds that.
+bool bypasses_caches(const Call& call, double result_bytes) {
+  constexpr double least_bytes = 256 << 10;
+  constexpr double most_cached_bytes = 24 << 20;
+  thread_local std::array<const float*, 2> last_states{};
+  const bool repeats = std::ranges::find(last_states, call.initial.data) != last_states.end();
+  last_states = {call.initial.data, call.results.data};
+  return call.results.data != call.initial.data && result_bytes >= (repeats ? most_cached_bytes : least_bytes);
+}
 
 void launch_on_cpu(Backend& backend, const Problem& problem, const Plan& plan, Call call) {
   call.indices = without_repeats(call);
@@ -107,10 +117,9 @@ void launch_on_cpu(Backend& backend, const Problem& problem, const Plan& plan, C
                             layout.workspace() + arguments.heads_per_task * arguments.panels_per_task * layout.panel());
   }
   if (plan.steps) {
-    const Tasks tasks = share_out(states, heads_per_claim);
-    const bool uncached =
-        call.results.data != call.initial.data && 4 * state_values * call.stops.count >= least_uncached_bytes;
-    const host::DeltaStepsArguments arguments{call, tasks.each(), uncached};
+    const bool bypasses = bypasses_caches(call, 4 * state_values * call.stops.count);
+    const Tasks tasks = share_out(states, bypasses ? 2 * heads_per_claim : heads_per_claim);
+    const host::DeltaStepsArguments arguments{call, tasks.each(), bypasses, tasks.per_claim};
     tasks.run(backend, *plan.steps, &arguments, host::delta_steps_scratch(problem.key_size, problem.value_size, lanes));
   }
 }

@@ -36,7 +36,8 @@ struct DeltaChunksLayout {
 struct DeltaStepsArguments {
   delta_rule::Call call;
   int tasks_each;        ///< that a worker takes in a row
-  bool bypasses_caches;  ///< with new states that outgrow them, so that memory is not read only to be overwritten
+  bool bypasses_caches;  ///< with new states, so that memory is not read only to be overwritten
+  int tasks_per_claim = 1;
 };
 
 /// The floats of scratch that the recurrent kernel takes: one state.
