@@ -34,6 +34,7 @@ struct Lanes {
   static constexpr int lanes = T::lanes;
   static constexpr int plane_values = Order * Order * K::plane_parts;
   static constexpr i64 value_bytes = sizeof(typename K::Storage);
+  static constexpr int element_bytes = K::plane_parts * value_bytes;
 
   struct Machine {
     using Real = Lanes::Real;
@@ -93,34 +94,54 @@ struct Lanes {
   template <bool Loads>
   __attribute__((noinline)) static void move_scattered(const Batch& batch, const Operand& operand, const Plane& plane,
                                                        i64 first, int count, Real* values) {
-    if (operand.packed) {
-      u8 spare[plane_values * value_bytes] = {};
-      u8* matrices[lanes];
-      RJ_LOOP
-      for (int lane = 0; lane < lanes; ++lane)
-        matrices[lane] = lane < count ? batch.matrix(plane, first + lane) : spare;
-      move_packed<Loads>([&](int lane) RJ_LAMBDA { return matrices[lane]; }, values);
-      return;
-    }
-    if (Loads && count < lanes) {
-      for (int i = 0; i < plane_values; ++i) values[i * K::planes] = Real{};
-    }
-    const i64 row_stride = plane.row_stride;
-    const i64 column_stride = plane.column_stride;
+    // A matrix that lies by columns moves as its transpose.
+    const bool by_columns = !operand.unit_step && plane.row_stride == element_bytes;
+    const i64 line_stride = by_columns ? plane.column_stride : plane.row_stride;
+    const i64 stride = by_columns ? plane.row_stride : plane.column_stride;
+    const bool packed = operand.packed || (by_columns && line_stride == Order * element_bytes);
+    u8 copies[lanes][Order][Order * element_bytes];
+    u8* matrices[lanes];
     RJ_LOOP
-    for (int lane = 0; lane < count; ++lane) {
-      u8* row = batch.matrix(plane, first + lane);
-      auto* value = reinterpret_cast<Float*>(values) + lane;
+    for (int lane = 0; lane < lanes; ++lane) {
+      matrices[lane] = packed && lane < count ? batch.matrix(plane, first + lane) : copies[lesser(lane, count)][0];
+    }
+    const auto copy_lines = [&]() RJ_LAMBDA {
       RJ_LOOP
-      for (int i = 0; i < Order; ++i, row += row_stride) {
-        RJ_UNROLL
-        for (int j = 0; j < Order * K::plane_parts; ++j, value += lanes * K::planes) {
-          u8* const at = row + j / K::plane_parts * column_stride + j % K::plane_parts * value_bytes;
-          if constexpr (Loads) {
-            *value = T::load_one(at);
-          } else {
-            T::store_one(at, *value);
-          }
+      for (int lane = 0; lane < (packed ? 0 : count); ++lane) {
+        u8* line = batch.matrix(plane, first + lane);
+        RJ_LOOP
+        for (int i = 0; i < Order; ++i, line += line_stride) copy_line<Loads>(line, stride, copies[lane][i]);
+      }
+    };
+    if (Loads && count < lanes) __builtin_memset(copies[count], 0, sizeof copies[0]);
+    if constexpr (Loads) copy_lines();
+    if (!Loads && by_columns) transpose(values);
+    move_packed<Loads>([&](int lane) RJ_LAMBDA { return matrices[lane]; }, values);
+    if (Loads && by_columns) transpose(values);
+    if constexpr (!Loads) copy_lines();
+  }
+
+  template <bool Loads>
+  static RJ_FN void copy_line(u8* line, i64 stride, u8* copy) {
+    const auto copy_bytes = [](u8* given, u8* own, int bytes)
+                                RJ_LAMBDA { __builtin_memcpy(Loads ? own : given, Loads ? given : own, bytes); };
+    if (stride == element_bytes) return copy_bytes(line, copy, Order * element_bytes);
+    RJ_UNROLL
+    for (int j = 0; j < Order; ++j) copy_bytes(line + j * stride, copy + j * element_bytes, element_bytes);
+  }
+
+  /// Of one plane of each lane's matrix.
+  static RJ_FN void transpose(Real* values) {
+    RJ_LOOP
+    for (int i = 1; i < Order; ++i) {
+      RJ_LOOP
+      for (int j = 0; j < i; ++j) {
+        for (int part = 0; part < K::plane_parts; ++part) {
+          Real& below = values[(i * Order + j) * K::parts + part];
+          Real& above = values[(j * Order + i) * K::parts + part];
+          const Real kept = below;
+          below = above;
+          above = kept;
         }
       }
     }

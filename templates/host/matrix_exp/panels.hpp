@@ -160,61 +160,43 @@ class PanelMatrices {
     const int first_column = band.panel * Multiplier::panel_columns;
     const int columns = lesser(Multiplier::panel_columns, order() - first_column);
     Vector* at = matrix + offset(band.panel, band.first);
-    if (Loads && !operand.unit_step) move_strided<true>(given, given_place, at, band, first_column, columns);
-    if (!Loads && !operand.unit_step) {
-      move_strided<false>(given, given_place, at, band, first_column, columns);
-      return 0;
-    }
     Squares<Vector> squares;
-    RJ_LOOP
-    for (int row = band.first; row < band.end; ++row) {
-      RJ_UNROLL
-      for (int v = 0; v < Vectors; ++v, ++at) {
-        if (operand.unit_step) {
-          const auto part = [&](int p) RJ_LAMBDA {
-            return Kind::at(operand, place.planes, row, 0, p) + (first_column + v * vector_columns) * Kind::plane_parts;
-          };
-          move_vector<Loads>(part(0), part(parts - 1), columns - v * vector_columns, *at);
+    const auto move_rows = [&]<bool Steps>() RJ_LAMBDA {
+      RJ_LOOP
+      for (int row = band.first; row < band.end; ++row) {
+        RJ_UNROLL
+        for (int v = 0; v < Vectors; ++v, ++at) {
+          move_vector<Loads, Steps>(operand, place, row, first_column + v * vector_columns,
+                                    columns - v * vector_columns, *at);
+          if constexpr (Loads) squares.add(v, *at);
         }
-        if constexpr (Loads) squares.add(v, *at);
       }
-    }
+    };
+    operand.unit_step ? move_rows.template operator()<false>() : move_rows.template operator()<true>();
     return Loads ? Multiplier::total(squares.total()) : 0;
   }
 
   /// `columns` may be more than the vector has, or none.
-  template <bool Loads>
-  static RJ_FN void move_vector(void* real, void* imaginary, int columns, Vector& vector) {
+  template <bool Loads, bool Steps>
+  static RJ_FN void move_vector(const Operand& operand, const Place<Kind>& place, int row, int column, int columns,
+                                Vector& vector) {
+    const int count = lesser(columns, vector_columns) * Kind::plane_parts;
+    const auto start = [&](int plane) RJ_LAMBDA { return Kind::at(operand, place.planes, row, column, plane); };
+    const auto load = [&](int plane) RJ_LAMBDA {
+      return !Steps ? T::load(start(plane), count) : T::load(start(plane), operand.planes[plane].column_stride, count);
+    };
+    const auto store = [&](int plane, Vector values) RJ_LAMBDA {
+      !Steps ? T::store(start(plane), count, values)
+             : T::store(start(plane), operand.planes[plane].column_stride, count, values);
+    };
     if constexpr (Kind::planes == 1) {
-      if constexpr (Loads) vector = T::load(real, columns * parts);
-      if constexpr (!Loads) T::store(real, columns * parts, vector);
-    } else if (const int count = lesser(columns, vector_columns); Loads) {
-      vector = host::shuffle(T::load(real, count), T::load(imaginary, count),
-                             [](int j) { return j / 2 + j % 2 * T::lanes; });
+      if constexpr (Loads) vector = load(0);
+      if constexpr (!Loads) store(0, vector);
+    } else if constexpr (Loads) {
+      vector = host::shuffle(load(0), load(1), [](int j) { return j / 2 + j % 2 * T::lanes; });
     } else {
-      T::store(real, count, host::shuffle(vector, vector, [](int j) { return 2 * j; }));
-      T::store(imaginary, count, host::shuffle(vector, vector, [](int j) { return 2 * j + 1; }));
-    }
-  }
-
-  /// Down the columns, which is the order in memory of a transposed matrix.
-  template <bool Loads>
-  __attribute__((noinline)) static void move_strided(const Operand& operand, const Place<Kind>& place, Vector* rows,
-                                                     Band band, int first_column, int columns) {
-    if (Loads && columns < Multiplier::panel_columns) {
-      __builtin_memset(rows, 0, sizeof(Vector) * Vectors * (band.end - band.first));
-    }
-    RJ_LOOP
-    for (int j = 0; j < columns * parts; ++j) {
-      auto* at =
-          reinterpret_cast<u8*>(Kind::at(operand, place.planes, band.first, first_column + j / parts, j % parts));
-      const i64 row_stride = operand.planes[j % parts / Kind::plane_parts].row_stride;
-      Float* value = reinterpret_cast<Float*>(rows) + j;
-      RJ_UNROLL_BY(4)
-      for (int row = band.first; row < band.end; ++row, at += row_stride, value += Multiplier::panel_values) {
-        if constexpr (Loads) *value = T::load_one(at);
-        if constexpr (!Loads) T::store_one(at, *value);
-      }
+      store(0, host::shuffle(vector, vector, [](int j) { return 2 * j; }));
+      store(1, host::shuffle(vector, vector, [](int j) { return 2 * j + 1; }));
     }
   }
 

@@ -3,7 +3,7 @@
 
 #include "common/matrix_exp/number.hpp"
 #include "host/matrix_exp/arguments.hpp"
-#include "host/simd.hpp"
+#include "host/matrix_io.hpp"
 
 namespace rudajit::expm {
 
@@ -16,24 +16,17 @@ struct Transfer {
   using Stored = host::Vector<Storage, lanes>;
 
   static RJ_FN Real widen(Stored stored) {
-    if constexpr (same_type<typename Kind::Stored, float16>) {
-      return host::convert<Real>(host::convert<Singles>(host::as<Halves>(stored)));
-    } else if constexpr (same_type<typename Kind::Stored, bfloat16>) {
-      return host::convert<Real>(host::as<Singles>(host::convert<Words>(stored) << 16));
+    if constexpr (sizeof(Storage) == 2) {
+      return host::convert<Real>(resized<lanes>(host::widen<typename Kind::Stored>(resized<host::lanes>(stored))));
     } else {
       return host::convert<Real>(stored);
     }
   }
 
   static RJ_FN Stored narrow(Real values) {
-    if constexpr (same_type<typename Kind::Stored, float16>) {
-      return host::as<Stored>(host::convert<Halves>(host::convert<Singles>(values)));
-    } else if constexpr (same_type<typename Kind::Stored, bfloat16>) {
-      const auto singles = host::convert<Singles>(values);
-      Stored rounded;
-      RJ_UNROLL
-      for (int i = 0; i < lanes; ++i) rounded[i] = to_bf16(singles[i]);
-      return rounded;
+    if constexpr (sizeof(Storage) == 2) {
+      const auto singles = host::convert<host::Vector<float, lanes>>(values);
+      return resized<lanes>(host::narrow<typename Kind::Stored>(resized<host::lanes>(singles)));
     } else {
       return host::convert<Stored>(values);
     }
@@ -53,8 +46,16 @@ struct Transfer {
     }
   }
 
-  static RJ_FN Float load_one(const void* from) { return Kind::widen(host::load<Storage>(from)); }
-  static RJ_FN void store_one(void* to, Float value) { host::store(to, Kind::narrow(value)); }
+  /// The same where the elements lie `stride` bytes apart. `count` may be more than a vector has, or none.
+  __attribute__((noinline)) static Real load(const void* from, i64 stride, int count) {
+    if (count <= 0) return Real{};
+    const Real values = widen(host::load_strided<Stored, element_bytes>(from, stride, count / Kind::plane_parts));
+    return lane_numbers() < count ? values : Real{};
+  }
+
+  __attribute__((noinline)) static void store(void* to, i64 stride, int count, Real values) {
+    host::store_strided<Stored, element_bytes>(to, stride, narrow(values), count / Kind::plane_parts);
+  }
 
   static RJ_FN auto lane_numbers() {
     using Bits = typename Math<Real>::Bits;
@@ -62,11 +63,16 @@ struct Transfer {
   }
 
  private:
-  using Singles = host::Vector<float, lanes>;
-  using Halves = host::Vector<_Float16, lanes>;
-  using Words = host::Vector<u32, lanes>;
+  static constexpr int element_bytes = Kind::plane_parts * sizeof(Storage);
   using Masked = Storage __attribute__((ext_vector_type(lanes)));
   using Mask = bool __attribute__((ext_vector_type(lanes)));
+
+  /// Its front, or itself twice.
+  template <int Count, class V>
+  static RJ_FN auto resized(V values) {
+    return [&]<int... Index>(host::Indices<int, Index...>)
+               RJ_LAMBDA { return __builtin_shufflevector(values, values, Index...); }(host::IndicesTo<Count>{});
+  }
 
   static RJ_FN Mask first(int count) { return host::convert<Mask>(lane_numbers() < count); }
 };
