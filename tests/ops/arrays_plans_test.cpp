@@ -8,6 +8,7 @@
 #include "rudajit/arrays.hpp"
 #include "runtime/binaries.hpp"
 #include "runtime/manifest/manifest.hpp"
+#include "runtime/ops/arrays/run_length.hpp"
 #include "runtime/ops/arrays/scan_plans.hpp"
 #include "support/devices.hpp"
 #include "support/kernels.hpp"
@@ -162,6 +163,25 @@ TEST_CASE("a scan's scratch stays under a hundredth of its input and a megabyte"
     (launcher.target.is_cuda() ? arrays::scan_on_gpu : arrays::scan_on_host)(launcher, problem);
     REQUIRE_MESSAGE(launcher.scratch_bytes < shape[0] * shape[1] * shape[2] * size_of(dtype) / 100 + 1'000'000,
                     variants.back().describe(), " on ", shape[0], " x ", shape[1], " x ", shape[2]);
+  }
+}
+
+TEST_CASE("a run-length encoding's scratch stays under a hundredth of its input and a megabyte") {
+  std::mt19937_64 random(3);
+  for (int round = 0; round < 20'000; ++round) {
+    const DType dtype = arrays::all_dtypes()[random() % arrays::all_dtypes().size()];
+    const auto records = 1 + static_cast<std::int64_t>(random() >> (63 - random() % 36));
+    const auto fields = round % 3 == 0 ? 1 : 1 + static_cast<std::int64_t>(random() >> (63 - random() % 10));
+    alignas(16) std::array<std::byte, 2> memory{};
+    const TensorView x(memory.data(), dtype, {records, fields}, {fields * (round % 5 == 0 ? 2 : 1), 1});
+    const TensorView numbers(&memory[1], DType::uint64, {records});
+    std::vector<Variant> variants;
+    arrays::Launcher launcher(Target::named(round % 2 == 0 ? "sm_90" : "x86-64-v4"), variants);
+    launcher.processors = 132;
+    arrays::encode(launcher, x, {x, numbers, numbers, numbers}, {.equal = round % 7 == 0 ? "a[0] == b[0]" : ""});
+    REQUIRE(launcher.scratch_bytes > 0);
+    REQUIRE_MESSAGE(launcher.scratch_bytes < records * fields * size_of(dtype) / 100 + 1'000'000,
+                    variants.back().describe(), " on ", records, " x ", fields);
   }
 }
 

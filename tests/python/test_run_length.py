@@ -48,6 +48,15 @@ def test_runs_of_any_length(device, dtype, nontrivial):
             check(device, random, with_runs(random, (count,), dtype, mean_run), nontrivial, in_place=count % 2 == 1)
 
 
+def test_keys_that_lie_apart(device):
+    random = np.random.default_rng(33)
+    for step in [2, 3, 4, 5, 40, *([] if device.is_gpu else [-1])]:
+        values = with_runs(random, (3000 * abs(step),), "float32", 4 * abs(step))
+        results = rj.run_length_encode(device.array(values)[::step])
+        for result, wanted in zip(results, expected_runs(values[::step], values[::step], False), strict=True):
+            assert np.array_equal(device.numpy(result), wanted, equal_nan=True), step
+
+
 def test_records_of_any_size(device):
     random = np.random.default_rng(31)
     check(device, random, with_runs(random, (50_000, 3), "int16", 3), False)

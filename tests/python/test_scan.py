@@ -58,7 +58,7 @@ def check(device, random, shape, axis, dtype, op, layouts=("contiguous",)):
 
 
 ROWS = [(1,), (2,), (17,), (1000,), (8193,), (70_001,), (300, 3), (999, 1), (50, 37), (5, 7001), (3, 66_000)]
-COLUMNS = [(2, 4000), (12_000, 3), (600, 100), (70, 2600), (1, 50)]
+COLUMNS = [(2, 4000), (12_000, 3), (600, 100), (70, 2600), (1, 50), (2100, 31)]
 
 
 @pytest.mark.parametrize(("dtype", "op"), [("int32", "sum"), ("float16", "b != 0 ? b : a")])
@@ -77,6 +77,12 @@ def test_columns_of_any_width(device):
         check(device, random, shape, 0, "int32", "b != 0 ? b : a")
     for shape in [(500, 2, 3), (3, 12_000, 3), (3, 400, 100)]:
         check(device, random, shape, 1, "int32", "b != 0 ? b : a")
+
+
+def test_a_transposed_input_is_scanned_along_either_axis(device):
+    values = np.random.default_rng(25).integers(-9, 9, (131, 70), np.int32)
+    for axis in (0, 1):
+        assert same_bits(device.numpy(rj.scan(device.array(values).T, axis=axis)), values.T.cumsum(axis, np.int32))
 
 
 def test_seeded_scans_equal_numpys(device):

@@ -4,9 +4,11 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
+#include <thread>
 
 #include "rudajit/arrays.hpp"
 #include "rudajit/delta_rule.hpp"
+#include "rudajit/matrix_exp.hpp"
 #include "rudajit/operations.hpp"
 #include "support/devices.hpp"
 #include "support/matmul_case.hpp"
@@ -159,6 +161,45 @@ TEST_CASE("a warm flip, scan or run-length encoding allocates nothing" * doctest
   };
   call();
   CHECK(allocations_in(call) == 0);
+}
+
+TEST_CASE("a longer sequence takes the CPU's delta rule no more scratch" * doctest::test_suite("host compiler")) {
+#ifndef RUDAJIT_COUNTS_ALLOCATIONS
+  return report_skipped("allocations cannot be counted under a sanitizer");
+#endif
+  constexpr std::int64_t longest = 20'000;
+  const Device cpu = Device::open("cpu");
+  const std::vector<float> in(longest * 32);
+  std::vector<float> out(in.size());
+  const auto allocations_for = [&](std::int64_t tokens) {
+    const TensorView x(in.data(), DType::float32, {1, tokens, 1, 32});
+    const TensorView gate(in.data(), DType::float32, {1, tokens, 1});
+    const TensorView result(out.data(), DType::float32, {1, tokens, 1, 32});
+    return allocations_in([&] { gated_delta_rule(cpu, x, x, x, gate, gate, result, nullptr); });
+  };
+  // A new thread has kept no scratch from other tests.
+  std::array<int, 2> counts{};
+  std::thread([&] { counts = {allocations_for(64), allocations_for(longest)}; }).join();
+  CHECK(counts[0] > 0);
+  CHECK(counts[1] == 0);
+}
+
+TEST_CASE("a warm matrix_exp allocates nothing, however many matrices it gets" * doctest::test_suite("host compiler")) {
+#ifndef RUDAJIT_COUNTS_ALLOCATIONS
+  return report_skipped("allocations cannot be counted under a sanitizer");
+#endif
+  const ScopedThreads threads(3);
+  const Device cpu = Device::open("cpu");
+  std::vector<float> values(1 << 20);
+  for (const auto& [order, count] : {std::pair<std::int64_t, std::int64_t>{4, 5000}, {70, 12}, {280, 1}}) {
+    const auto allocations_for = [&](std::int64_t matrices) {
+      const TensorView a(values.data(), DType::float32, {matrices, order, order});
+      return allocations_in([&] { matrix_exp(cpu, a, a); });
+    };
+    allocations_for(count);
+    CHECK_MESSAGE(allocations_for(count) == 0, "order ", order);
+    if (count > 1) CHECK_MESSAGE(allocations_for(10 * count) == 0, "order ", order);
+  }
 }
 
 }  // namespace

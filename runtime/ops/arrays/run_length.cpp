@@ -1,13 +1,13 @@
 // Checks a run-length encoding, and plans it for each kind of device.
+#include "runtime/ops/arrays/run_length.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
 #include <limits>
 
-#include "rudajit/arrays.hpp"
 #include "rudajit/error.hpp"
-#include "runtime/ops/arrays/planning.hpp"
 #include "runtime/ops/catalog.hpp"
 #include "runtime/ops/parameters.hpp"
 #include "runtime/ops/tensor_checks.hpp"
@@ -164,28 +164,6 @@ void encode_on_gpu(Launcher& launcher, const Problem& problem) {
     launcher.launch(gpu_launch({values_kernel, launcher.target, {size_of(problem.dtype)}}, 1), arguments);
 }
 
-void encode(Launcher& launcher, const TensorView& x, const Runs& out, const RunLengthOptions& options) {
-  i64 fields = 1;
-  for (const i64 size : shape_of(x).subspan(1)) fields *= size;
-  Problem problem{.runs = {.x = strided("x", x),
-                           .values = strided("values", out.values),
-                           .offsets = strided("offsets", out.offsets),
-                           .lengths = strided("lengths", out.lengths),
-                           .count = static_cast<u8*>(out.count.data),
-                           .records = x.shape[0],
-                           .fields = fields},
-                  .dtype = x.dtype,
-                  .equal = options.equal.empty() ? all_fields : equal_parameter.parse(options.equal),
-                  .of_records = x.rank > 1,
-                  .nontrivial = options.nontrivial};
-  if (problem.equal == all_fields) {
-    widen_fields(problem, launcher.target);
-  } else if (fields == 0) {
-    throw ArgumentError("equal: the records of x have no fields for it to compare");
-  }
-  (launcher.target.is_cuda() ? encode_on_gpu : encode_on_host)(launcher, problem);
-}
-
 void check_runs(Device device, const TensorView& x, const Runs& out) {
   check_alike(x, "values", out.values, device, 1);
   const std::array<std::pair<std::string_view, const TensorView*>, 5> arrays{{{"x", &x},
@@ -232,6 +210,29 @@ const RegisteredOperation registered({.name = "run_length_encode",
                                       .add_entry_variants = add_run_length_variants});
 
 }  // namespace
+
+void encode(Launcher& launcher, const TensorView& x, const Runs& out, const RunLengthOptions& options) {
+  i64 fields = 1;
+  for (const i64 size : shape_of(x).subspan(1)) fields *= size;
+  Problem problem{.runs = {.x = strided("x", x),
+                           .values = strided("values", out.values),
+                           .offsets = strided("offsets", out.offsets),
+                           .lengths = strided("lengths", out.lengths),
+                           .count = static_cast<u8*>(out.count.data),
+                           .records = x.shape[0],
+                           .fields = fields},
+                  .dtype = x.dtype,
+                  .equal = options.equal.empty() ? all_fields : equal_parameter.parse(options.equal),
+                  .of_records = x.rank > 1,
+                  .nontrivial = options.nontrivial};
+  if (problem.equal == all_fields) {
+    widen_fields(problem, launcher.target);
+  } else if (fields == 0) {
+    throw ArgumentError("equal: the records of x have no fields for it to compare");
+  }
+  (launcher.target.is_cuda() ? encode_on_gpu : encode_on_host)(launcher, problem);
+}
+
 }  // namespace arrays
 
 void run_length_encode(Device device, const TensorView& x, const Runs& out, const RunLengthOptions& options) {
