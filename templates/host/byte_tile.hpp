@@ -16,6 +16,8 @@ class ByteTile {
   static constexpr bool minima_last = in_pairs && group_units == chunk_units;
   /// A small tile splits its long sums, so that the dot products do not wait for one another.
   static constexpr int ways = in_pairs ? 1 : lesser(divide_up(8, Strips* Rows), lesser(group_units, 4));
+  /// And it sums its minima apart.
+  static constexpr int chains = has_minimum && !in_pairs && Strips * Rows <= 2 ? 2 : 1;
   /// Short runs are finished one row at a time, so that their sums take no registers.
   static constexpr int held_quads = scheme.run == 8 ? 2 : 1;
   /// A sum starts from the bits of 1.5 * 2^(23 + e), and so counts in steps of 2^e. Taking that number away again
@@ -47,8 +49,10 @@ class ByteTile {
 #pragma unroll 2
       for (int group = 0; group < chunk_values / record.group; ++group) tile.add_minimum(chunks, group);
     }
-    for_each([&](int r, int s)
-                 RJ_INLINE { sums[r][s] += tile.totals_[r][s] * tile.template at<float>(r, record.scale_at()); });
+    for_each([&](int r, int s) RJ_INLINE {
+      if constexpr (chains > 1) tile.totals_[0][r][s] += tile.totals_[1][r][s];
+      sums[r][s] += tile.totals_[0][r][s] * tile.template at<float>(r, record.scale_at());
+    });
   }
 
  private:
@@ -132,8 +136,9 @@ class ByteTile {
 
   RJ_FN void add_minimum(const Chunk* chunks, i64 group) {
     for_each([&](int r, int s) RJ_INLINE {
-      totals_[r][s] += at<float>(r, record.sums_at() + 4 * group) * chunks[s].scales.minimum[group];
-      settle(totals_[r][s]);
+      Floats& total = totals_[chains - 1][r][s];
+      total += at<float>(r, record.sums_at() + 4 * group) * chunks[s].scales.minimum[group];
+      settle(total);
     });
   }
 
@@ -142,13 +147,13 @@ class ByteTile {
       Ints dot = dots_[0][r][s].total();
       for (int way = 1; way < ways; ++way) dot += dots_[way][r][s].total();
       const Floats sum = counts_in_floats ? as<Floats>(dot) - as<Floats>(anchor(r, group)) : convert<Floats>(dot);
-      totals_[r][s] += sum * chunks[s].scales.scale[group];
+      totals_[0][r][s] += sum * chunks[s].scales.scale[group];
     });
   }
 
   const u8* records_;
   Dot dots_[ways][Rows][Strips];
-  Floats totals_[Rows][Strips] = {};
+  Floats totals_[chains][Rows][Strips] = {};
 };
 
 }  // namespace rudajit::host
