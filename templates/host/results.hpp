@@ -13,16 +13,17 @@ class Results {
   using Tile = Floats[Rows][Strips];
 
   /// Asks early for the lines of a tile's results and operands, which often lie in another core's cache.
-  static RJ_FN void prefetch(const MatmulArguments& arguments, int strip, int first_row) {
-    const Window window(arguments, strip, first_row);
+  static RJ_FN void prefetch(const MatmulArguments& arguments, Part strips, int first_row) {
+    const Window window(arguments, strips, first_row);
     window.template prefetch<true>(arguments.out);
     RJ_UNROLL
     for (int i = 0; i < Operands; ++i) window.template prefetch<false>(arguments.operands->stacks[i]);
   }
 
-  /// Spoils `sums`. Their padding is dropped.
-  __attribute__((noinline)) static void write(const MatmulArguments& arguments, int strip, int first_row, Tile& sums) {
-    const Window window(arguments, strip, first_row);
+  /// Spoils `sums`. What they have beyond the rows, or from `strips.end` on, is dropped.
+  __attribute__((noinline)) static void write(const MatmulArguments& arguments, Part strips, int first_row,
+                                              Tile& sums) {
+    const Window window(arguments, strips, first_row);
     if (arguments.bias.data != nullptr) {
       Floats bias[Strips];
       load_values(arguments.bias, 0, window.column, window.columns, bias);
@@ -32,26 +33,35 @@ class Results {
       }
     }
     if constexpr (!same_type<Epilogue, expression::epilogue::none>) {
-      Tile operands[greater(Operands, 1)];
-#pragma nounroll
-      for (int i = 0; i < Operands; ++i) window.read(arguments.operands->stacks[i], operands[i]);
-      finish(reinterpret_cast<float*>(sums), reinterpret_cast<const float*>(operands));
+      Tile copies[greater(Operands, 1)];
+      RowStarts operands[greater(Operands, 1)];
+      RJ_UNROLL
+      for (int i = 0; i < Operands; ++i) {
+        const Stack& stack = arguments.operands->stacks[i];
+        if (!window.find_rows(stack, copies[i], operands[i])) window.read(stack, copies[i]);
+      }
+      RowStarts results;
+      const bool in_place = window.find_rows(arguments.out, sums, results);
+      finish(sums, operands, results);
+      if (in_place) return;
     }
     window.write(arguments.out, sums);
   }
 
  private:
-  static constexpr int tile_values = Rows * Strips * lanes;
+  using RowStarts = float* [Rows];
 
   /// A tile's part of any array that has the results' shape.
   struct Window {
-    RJ_FN Window(const MatmulArguments& arguments, int strip, int first_row)
+    RJ_FN Window(const MatmulArguments& arguments, Part strips, int first_row)
         : list(arguments.rows.from(first_row)),
           rows(lesser(Rows, list.count)),
-          column(strip * lanes),
-          columns(arguments.weight.rows) {}
+          column(strips.first * lanes),
+          columns(lesser(strips.end * lanes, arguments.weight.rows)) {}
 
-    [[nodiscard]] RJ_FN bool has_all_columns() const { return column + Strips * lanes <= columns; }
+    [[nodiscard]] RJ_FN bool is_whole(const Stack& stack) const {
+      return stack.first.column_stride == 1 && column + Strips * lanes <= columns;
+    }
 
     template <bool ForWriting>
     RJ_FN void prefetch(const Stack& stack) const {
@@ -61,12 +71,25 @@ class Results {
       for (int r = 0; r < rows; ++r) {
         const u8* first = address_of(list[r].in(stack), column);
         RJ_UNROLL
-        for (int s = 0; s < Strips; s += line_bytes / vector_bytes) __builtin_prefetch(first + s * step, ForWriting);
+        for (int s = 0; s < Strips; s += line_bytes / vector_bytes) {
+          if (s == 0 || column + s * lanes < columns) __builtin_prefetch(first + s * step, ForWriting);
+        }
       }
     }
 
+    /// True where the array's own rows will do, as they are whole and f32. Otherwise it gives the stand-in's.
+    RJ_FN bool find_rows(Stack stack, Tile& stand_in, RowStarts& starts) const {
+      const bool own = rows == Rows && is_whole(stack) && stack.first.element == Element::float32;
+      RJ_UNROLL
+      for (int r = 0; r < Rows; ++r) {
+        starts[r] =
+            own ? list[r].in(stack).template at<types::float32>(0, column) : reinterpret_cast<float*>(stand_in[r]);
+      }
+      return own;
+    }
+
     RJ_FN void read(const Stack& stack, Tile& tile) const {
-      if (rows < Rows || !has_all_columns()) __builtin_memset(tile, 0, sizeof tile);
+      if (rows < Rows || !is_whole(stack)) __builtin_memset(tile, 0, sizeof tile);
       for_each_vector(
           stack,
           [&]<class Type>(Type, const void* from, int r, int s)
@@ -86,7 +109,7 @@ class Results {
     /// Calls `whole(type, address, r, s)` if every vector lies whole in memory, and else `other(row, r, s)`.
     template <class Whole, class Other>
     RJ_FN void for_each_vector(Stack stack, const Whole& whole, const Other& other) const {
-      if (stack.first.column_stride == 1 && has_all_columns()) [[likely]] {
+      if (is_whole(stack)) [[likely]] {
         with_element(stack.first.element, [&]<class Type>(Type type) RJ_INLINE {
 #pragma nounroll
           for (int r = 0; r < rows; ++r) {
@@ -109,16 +132,23 @@ class Results {
     int columns;
   };
 
-  /// Several vectors go through the expression side by side, since each step of one waits for the last.
-  static RJ_FN void finish(float* __restrict y, const float* __restrict operands) {
-    constexpr int side_by_side = Rows * Strips % 4 == 0 ? 4 : 2 - Rows * Strips % 2;
+  /// Several vectors go through the expression side by side, since each step of one waits for the last. An operand that
+  /// overlaps the results is the very same array, so no pass depends on another.
+  static RJ_FN void finish(const Tile& sums, const RowStarts* operands, const RowStarts& results) {
+    constexpr int side_by_side = Rows == 1 ? 4 : Rows == 2 ? 2 : 1;
 #pragma clang diagnostic push
 #pragma clang diagnostic ignored "-Wpass-failed"
-#pragma clang loop unroll(disable) interleave_count(side_by_side)
-    for (int at = 0; at < tile_values; ++at) {
-      OperandValues<Operands> own{};
-      for (int i = 0; i < Operands; ++i) own.value[i] = operands[i * tile_values + at];
-      y[at] = Epilogue::template of<float>(y[at], own);
+#pragma clang loop unroll(disable) vectorize(assume_safety) interleave_count(side_by_side)
+    for (int at = 0; at < Strips * lanes; ++at) {
+      float y[Rows];
+      RJ_UNROLL
+      for (int r = 0; r < Rows; ++r) {
+        OperandValues<Operands> own{};
+        for (int i = 0; i < Operands; ++i) own.value[i] = operands[i][r][at];
+        y[r] = Epilogue::template of<float>(reinterpret_cast<const float*>(sums[r])[at], own);
+      }
+      RJ_UNROLL
+      for (int r = 0; r < Rows; ++r) results[r][at] = y[r];
     }
 #pragma clang diagnostic pop
   }
