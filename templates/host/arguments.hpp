@@ -128,6 +128,9 @@ struct MatmulArguments {
   const EpilogueOperands* operands;
 };
 
+/// More rows than this go to the panel kernel, all with the same default choices.
+inline constexpr int most_direct_rows = 8;
+
 /// A panel task's scratch holds its strips' chunk, decoded, and then its running sums. In vectors:
 inline constexpr int panel_strip_vectors = chunk_values;
 

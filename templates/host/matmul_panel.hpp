@@ -44,7 +44,8 @@ struct MatmulPanel {
   static constexpr int chunk_bytes = packed_layout<Format>.chunk_words() * vector_bytes;
   static constexpr int record_bytes = Tile<1>::record.bytes();
   /// Enough to fetch a whole chunk in the fewest tiles that this kernel usually has.
-  static constexpr int most_fetched_bytes = round_up(divide_up(chunk_bytes, 3 * chunk_units), line_bytes);
+  static constexpr int most_fetched_bytes =
+      round_up(divide_up(chunk_bytes, divide_up(most_direct_rows + 1, Rows) * chunk_units), line_bytes);
 
   struct Place {
     int strip;
@@ -58,6 +59,7 @@ struct MatmulPanel {
     // A tile of one row is half as efficient, so those take only a short remainder.
     const int tiles = (rows + (Rows - 1) / 2) / Rows;
     const int passes = tiles + greater(rows - tiles * Rows, 0);
+    const Part strips{place.strip, place.strip + Strips};
     const int units = weight.units_of(place.chunk);
     const bool last = place.chunk + 1 == weight.chunks();
     const u8* records = arguments.records + i64{place.chunk} * arguments.rows.padded * record_bytes;
@@ -79,16 +81,16 @@ struct MatmulPanel {
       });
       records += Height * record_bytes;
     };
-    if (last) Out::prefetch(arguments, place.strip, 0);
+    if (last) Out::prefetch(arguments, strips, 0);
     for (int row = 0; row < rows; row += Rows) {
-      if (last) Out::prefetch(arguments, place.strip, row + Rows);
+      if (last) Out::prefetch(arguments, strips, row + Rows);
       if (row < tiles * Rows) [[likely]] {
         pass(Constant<Rows>{}, row);
       } else {
 #pragma nounroll
         for (int one = row; one < rows; ++one) pass(Constant<1>{}, one);
       }
-      if (last) Out::write(arguments, place.strip, row, *reinterpret_cast<Out::Tile*>(sums + row));
+      if (last) Out::write(arguments, strips, row, *reinterpret_cast<Out::Tile*>(sums + row));
     }
   }
 };

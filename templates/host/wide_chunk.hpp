@@ -1,5 +1,5 @@
 // One chunk of one strip as the weights themselves, in the form that the activations have: for many rows of them.
-// After `open`, `words[j]` has word j of each row.
+// After `open`, `word(j)` has word j of each row.
 #pragma once
 
 #include "host/float_chunk.hpp"
@@ -12,6 +12,14 @@ template <class Format, Form As>
 struct WideChunk {
   static constexpr Layout layout = Format::layout;
   static constexpr int unit_words = unit_values * wide_record(As, layout).value_bytes() / 4;
+#ifdef __AVX512BF16__
+  /// Left as pairs, a panel of bf16 fits the first cache. These processors have idle pipes to widen them on.
+  static constexpr bool widens_late =
+      As == Form::float32 && layout.family == Family::floats && layout.encoding == Encoding::bf16;
+#else
+  static constexpr bool widens_late = false;
+#endif
+  static constexpr int kept_words = widens_late ? unit_words / 2 : unit_words;
 
   RJ_FN void open(StripChunk chunk) {
     if constexpr (layout.family == Family::floats) {
@@ -23,7 +31,14 @@ struct WideChunk {
     }
   }
 
-  Words words[chunk_units * unit_words];
+  /// Word `first + i`, where `first` is even.
+  [[nodiscard]] RJ_FN Words word(i64 first, int i) const {
+    if constexpr (!widens_late) return words[first + i];
+    const Words pair = words[(first >> 1) + i / 2];
+    return i % 2 == 0 ? pair << 16 : pair & 0xffff0000U;
+  }
+
+  Words words[chunk_units * kept_words];
   Floats scale[As == Form::rounded ? 1 : 0];  ///< of each row
 
  private:
@@ -63,7 +78,7 @@ struct WideChunk {
   template <class Source>
   RJ_FN void interleave(int units, const Source& word_vector) {
 #pragma nounroll
-    for (i64 i = 0; i < units * (unit_words / lanes); ++i) {
+    for (i64 i = 0; i < units * (kept_words / lanes); ++i) {
       Words square[lanes];
       RJ_UNROLL
       for (int row = 0; row < lanes; ++row) square[row] = word_vector(row, i);
@@ -74,7 +89,7 @@ struct WideChunk {
   }
 
   RJ_FN void open_plain(const PlainRows<Format>& rows, int units) {
-    if constexpr (As == Form::float32) {
+    if constexpr (As == Form::float32 && !widens_late) {
       interleave(units, [&](int row, i64 i) RJ_INLINE { return as<Words>(rows.values(row, i)); });
     } else if constexpr (As == Form::rounded) {
       round_plain(rows, units);

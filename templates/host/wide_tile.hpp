@@ -21,14 +21,15 @@ struct WideTile {
 #pragma nounroll
     for (int u = 0; u < units; ++u) {
       each_unit(u);
-#pragma unroll 2
-      for (i64 first = i64{u} * Chunk::unit_words; first < i64{u + 1} * Chunk::unit_words; first += ways) {
+      constexpr int step = greater(ways, 2);
+#pragma nounroll
+      for (i64 first = i64{u} * Chunk::unit_words; first < i64{u + 1} * Chunk::unit_words; first += step) {
         RJ_UNROLL
-        for (int i = 0; i < Rows * ways; ++i) {
-          const i64 j = first + i % ways;
-          const Words x = broadcast<u32>(records + i / ways * record.bytes() + 4 * j);
+        for (int i = 0; i < step * Rows; ++i) {
+          const int j = i / Rows;
+          const Words x = broadcast<u32>(records + i % Rows * record.bytes() + 4 * (first + j));
           RJ_UNROLL
-          for (int s = 0; s < Strips; ++s) add_products<As>(totals[i / ways][s][i % ways], chunks[s].words[j], x);
+          for (int s = 0; s < Strips; ++s) add_products<As>(totals[i % Rows][s][j % ways], chunks[s].word(first, j), x);
         }
       }
     }

@@ -29,7 +29,12 @@ std::array<MatmulChoices, 3> panels(const MatmulProblem& problem) {
   if (has_16_registers) return {{{2, 6}, {2, 5}, {2, 4}}};
   if (multiplies_bytes(problem)) return {{{3, 4}, {2, 6}, {4, 3}}};
   // The bf16 dot product takes longer, and so more sums to hide it.
-  if (has_bf16_dot(problem)) return {{{3, 8}, {3, 4}, {4, 6}}};
+  if (has_bf16_dot(problem)) return {{{2, 8}, {3, 8}, {4, 6}}};
+  // Three strips of f32 fill the first cache, which plain weights also need for the wide chunks on their way.
+  const Layout& layout = layout_of(problem.extent.format);
+  if (layout.family == Family::floats && layout.encoding != Encoding::bf16 && problem.precision == Precision::exact) {
+    return {{{2, 6}, {3, 4}, {3, 8}}};
+  }
   return {{{3, 4}, {2, 6}, {3, 8}}};
 }
 
@@ -67,7 +72,7 @@ MatmulChoices default_choices(const MatmulProblem& problem) {
 std::vector<MatmulChoices> other_choices(const MatmulProblem& problem) {
   std::vector<MatmulChoices> choices;
   if (problem.rows <= 2 * most_direct_rows) {
-    const i64 rows = std::min(problem.rows, most_direct_rows);
+    const i64 rows = std::min<i64>(problem.rows, most_direct_rows);
     for (const int bytes : {2048, 4096, default_prefetch_bytes, 8192}) choices.push_back(direct(rows, bytes));
   }
   if (problem.rows >= most_direct_rows) {

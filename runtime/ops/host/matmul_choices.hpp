@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "host/record.hpp"
+#include "host/arguments.hpp"
 #include "runtime/ops/gguf_kernels.hpp"
 
 namespace rudajit::host {
@@ -30,9 +30,6 @@ ByteScheme byte_scheme_of(const MatmulProblem& problem, bool decodes_once);
 
 /// Whether activations can be multiplied as bf16: they are that, or `fast` may round them to match bf16 weights.
 bool has_bf16_dot(const MatmulProblem& problem);
-
-/// All row counts above this have the same default choices.
-inline constexpr i64 most_direct_rows = 8;
 
 MatmulChoices default_choices(const MatmulProblem& problem);
 std::vector<MatmulChoices> other_choices(const MatmulProblem& problem);
