@@ -70,10 +70,10 @@ class Gather {
         }
       };
       parts_of(0, packed.unit_at(0));
-#pragma clang loop vectorize(disable) unroll_count(2)
+#pragma clang loop vectorize(disable) unroll(disable)
       for (int u = 0; u < units; ++u) parts_of(packed.unit_at(u), packed.unit_words);
     };
-    bundled ? walk(true) : walk(false);
+    bundled&& bundled_words<Format>(greater(packed.header_words, packed.unit_words)) != 0 ? walk(true) : walk(false);
   }
 
   static RJ_FN Source fetch_next(const Arguments& arguments, Pieces& pieces) {

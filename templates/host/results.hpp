@@ -132,8 +132,8 @@ class Results {
     int columns;
   };
 
-  /// Several vectors go through the expression side by side, since each step of one waits for the last. An operand that
-  /// overlaps the results is the very same array, so no pass depends on another.
+  /// Several vectors go through the expression side by side, since each step of one waits for the last. An operand may
+  /// be the results themselves, but no pass reads what another writes.
   static RJ_FN void finish(const Tile& sums, const RowStarts* operands, const RowStarts& results) {
     constexpr int side_by_side = Rows == 1 ? 4 : Rows == 2 ? 2 : 1;
 #pragma clang diagnostic push
