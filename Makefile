@@ -93,7 +93,7 @@ bench: configure
 	@cmake --build $(BUILD) --target rudajit-bench
 	@$(if $(for_avx2),LD_LIBRARY_PATH="$(RUDAJIT_PEERS)/avx2/bin") \
 	  $(BUILD)/bin/rudajit-bench $(ARGS) $(if $(FIGURE),--json $(BUILD)/bench.json)
-	$(if $(FIGURE),@scripts/setup.sh test && .venv/bin/python tools/bench/figure.py $(FIGURE) $(BUILD)/bench.json)
+	$(if $(FIGURE),@scripts/setup.sh bench && .venv/bin/python tools/bench/figure.py $(FIGURE) $(BUILD)/bench.json)
 
 bench-%: tools/bench/%/main.cpp configure
 	@scripts/peers.sh cpu $(if $(findstring cuda,$(ARGS)),cuda)
@@ -106,7 +106,7 @@ python-bench-%: tools/bench/python/%_bench.py python
 	@$(python_env) .venv/bin/python $< $(ARGS)
 
 llama-bench: ggml-backend
-	@scripts/setup.sh test
+	@scripts/setup.sh bench
 	@scripts/peers.sh model tools
 	@.venv/bin/python tools/bench/python/llama_cpp.py --build $(BUILD) $(ARGS)
 

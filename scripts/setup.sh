@@ -5,6 +5,7 @@
 #   scripts/setup.sh qemu     also to test the C++, which runs kernels for other CPUs
 #   scripts/setup.sh python   also to build the Python package
 #   scripts/setup.sh test     also to test it, with PyTorch and the other references
+#   scripts/setup.sh bench    also to make the benchmarks' models and plots
 #   scripts/setup.sh lint     also the formatters and linters
 #   scripts/setup.sh fuzz     also libFuzzer
 set -euo pipefail
@@ -17,14 +18,13 @@ packages=(
   nlohmann-json3-dev
 )
 to_build=(nanobind==3.1.0 nanobind-backend==1.0.0 scikit-build-core==1.2.1 numpy ml_dtypes)
-to_test=(
-  accelerate gguf==0.19.0 markdown-it-py matplotlib mpmath numba pytest pytest-xdist scipy torch==2.16.0
-  transformers==5.27.1
-)
+to_bench=(gguf==0.19.0 matplotlib)
+to_test=("${to_bench[@]}" accelerate markdown-it-py mpmath numba pytest pytest-xdist scipy torch==2.16.0 transformers==5.27.1)
 wheels=()
 case ${1:-} in
   qemu) packages+=(qemu-user) ;;
   python) packages+=(python3-dev) wheels=("${to_build[@]}") ;;
+  bench) packages+=(time) wheels=("${to_bench[@]}") ;;
   test) packages+=(git time) wheels=("${to_test[@]}") ;;
   lint)
     packages+=(clang-format-22 clang-tidy-22 git libomp-22-dev shellcheck)
