@@ -1,7 +1,7 @@
 // Vectors of elements that do not follow each other in memory: evenly apart, or down the columns of a square.
 #pragma once
 
-#include "host/simd.hpp"
+#include "host/partial.hpp"
 
 namespace rudajit::host {
 
@@ -30,11 +30,15 @@ RJ_FN V load_stepped(const void* from) {
   return as<V>(all);
 }
 
-/// `count` elements, at least one, that lie `stride` bytes apart. The last fills the rest of the vector.
+/// `count` elements, at least one, that lie `stride` bytes apart. The rest is zeros, or the last again.
 template <class V, int ElementBytes = sizeof(V{}[0])>
 RJ_FN V load_strided(const void* from, i64 stride, int count = sizeof(V) / ElementBytes) {
   constexpr int elements = sizeof(V) / ElementBytes;
   const bool whole = count >= elements;
+  if (stride == ElementBytes && elements > 1) {
+    return load_first<V>(static_cast<const u8*>(from), lesser(count, elements) * ElementBytes,
+                         whole ? i64{sizeof(V)} : 0);
+  }
   if constexpr (elements >= 8) {
     if (whole && stride == 2 * ElementBytes) return load_stepped<V, 2, ElementBytes>(from);
     if (whole && stride == 3 * ElementBytes) return load_stepped<V, 3, ElementBytes>(from);
@@ -57,8 +61,10 @@ RJ_FN V load_strided(const void* from, i64 stride, int count = sizeof(V) / Eleme
 /// Writes nothing between the elements.
 template <class V, int ElementBytes = sizeof(V{}[0])>
 RJ_FN void store_strided(void* to, i64 stride, V values, int count = sizeof(V) / ElementBytes) {
+  const int bytes = greater(0, lesser<int>(count * ElementBytes, sizeof(V)));
+  if (stride == ElementBytes && sizeof(V) > ElementBytes) return store_first(static_cast<u8*>(to), values, bytes);
   const auto* elements = reinterpret_cast<const u8*>(&values);
-  for (int i = 0; i < lesser<int>(count, sizeof(V) / ElementBytes); ++i) {
+  for (int i = 0; i < bytes / ElementBytes; ++i) {
     __builtin_memcpy(static_cast<u8*>(to) + i * stride, elements + i * ElementBytes, ElementBytes);
   }
 }

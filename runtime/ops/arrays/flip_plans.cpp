@@ -131,8 +131,8 @@ class SquaresPlan {
     const int element_bytes = static_cast<int>(units_.bytes);
     const int vector_bytes = host::vector_bytes_of(launcher_.target);
     const int padded = power_of_two_from(element_bytes);
-    const auto shorter = static_cast<i64>(std::bit_ceil(static_cast<u64>(std::min(fast().size, slow().size))));
-    const int side = static_cast<int>(std::clamp<i64>(shorter * padded, 16, vector_bytes)) / padded;
+    const int shorter = static_cast<int>(std::min({fast().size, slow().size, i64{vector_bytes}}));
+    const int side = std::clamp(power_of_two_from(shorter) * padded, 16, vector_bytes) / padded;
     const int band = band_columns(element_bytes, side, vector_bytes);
     const int rows = round_up(block_rows(), side);
     set_blocks(arguments_, std::span(axes_).first(units_.axes.size()), second_, round_up(block_columns(rows), band),
@@ -149,6 +149,8 @@ class SquaresPlan {
   static constexpr int line_bytes = 64;
   /// Shorter rows of the output share too many of their lines with others.
   static constexpr i64 least_streamed_row_bytes = 512;
+  static constexpr i64 least_cut_row_bytes = 4096;
+  static constexpr i64 short_row_bytes = 1024;
 
   [[nodiscard]] const Extent& fast() const { return axes_[0]; }
   [[nodiscard]] const Extent& slow() const { return axes_[second_]; }
@@ -166,30 +168,35 @@ class SquaresPlan {
     const i64 uncut = bytes_ / (units_.bytes * fast().size * slow().size) * divide_up(slow().size, rows);
     const i64 tasks = launcher_.tasks(bytes_, bytes_);
     const i64 threads = std::min<i64>(tasks, launcher_.processors);
-    const i64 cuts = uncut >= tasks ? 1 : std::min(divide_up(tasks, uncut), fast().size * units_.bytes / 4096 + 1);
-    return static_cast<int>(std::min(
-        most, divide_up(fast().size, uncut >= tasks ? 1 : round_up(cuts, threads / std::gcd(uncut, threads)))));
+    const i64 wanted = std::min(divide_up(tasks, uncut), fast().size * units_.bytes / least_cut_row_bytes + 1);
+    const i64 cuts = uncut >= tasks ? 1 : round_up(wanted, threads / std::gcd(uncut, threads));
+    return static_cast<int>(std::min(most, divide_up(fast().size, cuts)));
+  }
+
+  /// From a band to the next that is read.
+  [[nodiscard]] i64 next_band(int band) const {
+    if (fast().size > band) return band * fast().in;
+    const Axes<>& blocks = arguments_.outer;
+    return blocks.axis[blocks.axis[1].size.value > 1 || blocks.rank == 2 ? 1 : 2].in;
+  }
+
+  /// Where short rows follow each other, they are prefetched as one stretch, from its low end. Small matrices are
+  /// passed in the direction of the axis that holds them.
+  [[nodiscard]] i64 stretch_ahead(int band) const {
+    const i64 stride = fast().in;
+    const bool small = fast().size * std::abs(stride) <= 8 * lead_bytes && arguments_.outer.rank > 2;
+    const i64 lead = std::max((small ? fast().size : band) * std::abs(stride), lead_bytes);
+    const i64 low_end = std::min<i64>(0, (std::min<i64>(band, fast().size) - 1) * stride);
+    return low_end + ((small ? arguments_.outer.axis[2].in : stride) < 0 ? -lead : lead);
   }
 
   void set_prefetches(int side, int band) {
-    const i64 stride = fast().in;
-    arguments_.fetches_rows =
-        std::abs(stride) > std::max<i64>(2 * slow().size * units_.bytes, line_bytes) || std::abs(stride) > 1024;
-    arguments_.ahead.in = fast().size > band ? band * stride
-                          : arguments_.outer.axis[1].size.value > 1 || units_.axes.size() == 2
-                              ? arguments_.outer.axis[1].in
-                              : arguments_.outer.axis[2].in;
-    if (!arguments_.fetches_rows) {
-      // Small matrices are passed in the direction of the axis that holds them.
-      const bool small = fast().size * std::abs(stride) <= 8 * lead_bytes && units_.axes.size() > 2;
-      const i64 columns = std::min<i64>(band, fast().size);
-      const i64 lead = std::max((small ? fast().size : band) * std::abs(stride), lead_bytes);
-      const i64 direction = small ? axes_[second_ == 1 ? 2 : 1].in : stride;
-      arguments_.ahead.in = std::min<i64>(0, (columns - 1) * stride) + (direction < 0 ? -lead : lead);
-    }
-    const bool short_rows = std::abs(slow().out) <= 1024;
+    const i64 in_stride = std::abs(fast().in);
+    const i64 out_stride = std::abs(slow().out);
+    arguments_.fetches_rows = in_stride > std::clamp<i64>(2 * slow().size * units_.bytes, line_bytes, short_row_bytes);
+    arguments_.ahead.in = arguments_.fetches_rows ? next_band(band) : stretch_ahead(band);
     arguments_.ahead.out =
-        short_rows ? slow().out * std::max<i64>(side, lead_bytes / std::abs(slow().out)) : band * units_.bytes;
+        out_stride > short_row_bytes ? band * units_.bytes : slow().out * std::max<i64>(side, lead_bytes / out_stride);
   }
 
   Launcher& launcher_;

@@ -80,9 +80,6 @@ class Scan {
       if (__builtin_constant_p(count) && count == lane_count) return P::template from_memory<Packed>(load<Raw>(from));
       return P::template from_memory<Packed>(load_first<Raw>(from, count * element_bytes, room * element_bytes));
     } else {
-      if (lane_count > 1 && in_stride() == element_bytes) {
-        return P::template from_memory<Packed>(load_first<Raw>(from, count * element_bytes, room * element_bytes));
-      }
       return P::template from_memory<Packed>(load_strided<Raw, element_bytes>(from, in_stride(), count));
     }
   }

@@ -208,7 +208,7 @@ struct DeltaChunks {
     const Matrix values = call.v.of<Type>(sequence, head);
     const Matrix out = call.out.of<Type>(sequence, head);
     RJ_LOOP
-    for (int t = 0; t < count; ++t) load_values(values, start + t, column, V, work.updates[t]);
+    for (int t = 0; t < count; ++t) load_values<Strided::quickly>(values, start + t, column, V, work.updates[t]);
     RJ_LOOP
     for (i64 first = 0; first < count; first += Rows) {
       Row sums[Rows] = {};

@@ -31,7 +31,7 @@ RJ_FN float sum_of_lanes(Floats values) {
 template <int Size, int Width>
 RJ_FN void load_head(const Matrix& from, int token, bool normalize, float scale, float (&to)[Width]) {
   Floats values[Width / lanes];
-  load_values(from, token, 0, Size, values);
+  load_values<Strided::quickly>(from, token, 0, Size, values);
   if (normalize) {
     Floats squares{};
     for (const Floats value : values) squares += value * value;

@@ -131,7 +131,7 @@ class DeltaSteps {
       if (t == sequence.length) return;
       const Token& token = tokens_[turn_];
       const float beta = call_.beta.of(sequence).load(t, head.index);
-      load_values(call_.v.of<Type>(sequence, head.index), t, 0, V, updates);
+      load_values<Strided::quickly>(call_.v.of<Type>(sequence, head.index), t, 0, V, updates);
       for (int i = 0; i < vectors; ++i) updates[i] = beta * (updates[i] - token.decay * recalled_[i]);
 
       const Matrix to = is_due(t + 1) && is_sweepable(result()) ? result() : own_;
