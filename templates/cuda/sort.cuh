@@ -5,7 +5,7 @@
 #pragma once
 
 #include "cuda/arguments.hpp"
-#include "cuda/ptx.cuh"
+#include "cuda/lanes.cuh"
 
 namespace rudajit::cuda {
 
@@ -20,19 +20,7 @@ struct Sort {
 
     RJ_FN Tally operator+(Tally other) const { return {groups + other.groups, positions + other.positions}; }
     RJ_FN Tally operator-(Tally other) const { return {groups - other.groups, positions - other.positions}; }
-    [[nodiscard]] RJ_FN Tally of_lane(int lane) const {
-      return {ptx::shuffle(groups, lane), ptx::shuffle(positions, lane)};
-    }
   };
-
-  static RJ_FN Tally sum_up_to_lane(Tally own, int lane) {
-    RJ_UNROLL
-    for (int distance = 1; distance < warp_size; distance *= 2) {
-      const Tally earlier = own.of_lane(greater(lane - distance, 0));
-      if (lane >= distance) own = own + earlier;
-    }
-    return own;
-  }
 
   /// Calls `body(pick, expert)` in all lanes, for the warp's picks in order. The expert is -1 for a bad index. Past
   /// the end, both are.
@@ -67,12 +55,12 @@ struct Sort {
       int rows = 0;
       for (int i = 0; i < counters; ++i) rows += counts[i * experts + expert];
       const Tally own{divide_up(rows, arguments.schedule.block_rows), round_up(rows, group_alignment)};
-      const Tally in_warp = sum_up_to_lane(own, lane);
+      const Tally in_warp = warp_scan(own, lane);
       if (lane == warp_size - 1) of_warps[warp] = in_warp;
       ptx::sync_block();
-      const Tally in_block = sum_up_to_lane(of_warps[lane], lane);
-      const Tally start = done + in_block.of_lane(warp) - of_warps[warp] + in_warp - own;
-      done = done + in_block.of_lane(warp_size - 1);
+      const Tally in_block = warp_scan(of_warps[lane], lane);
+      const Tally start = done + from_lane(in_block, warp) - of_warps[warp] + in_warp - own;
+      done = done + from_lane(in_block, warp_size - 1);
 
       for (int i = 0, position = start.positions; i < counters; ++i) {
         const int count = counts[i * experts + expert];
@@ -92,10 +80,10 @@ struct Sort {
 
   /// The lanes with this lane's expert. A vote for each bit is quicker than the hardware's match.
   static RJ_FN u32 peers_of(int expert, int experts) {
-    u32 peers = __ballot_sync(~0U, expert >= 0);
+    u32 peers = __ballot_sync(all_lanes, expert >= 0);
     RJ_LOOP
     for (int bit = 1; bit < experts; bit *= 2) {
-      const u32 votes = __ballot_sync(~0U, (expert & bit) != 0);
+      const u32 votes = __ballot_sync(all_lanes, (expert & bit) != 0);
       peers &= (expert & bit) != 0 ? votes : ~votes;
     }
     return peers;

@@ -1,7 +1,7 @@
 // For users' kernels: work that the 32 lanes of a warp do together. Every lane must take part.
 #pragma once
 
-#include "cuda/ptx.cuh"
+#include "cuda/lanes.cuh"
 
 namespace rudajit {
 
@@ -12,14 +12,12 @@ RJ_FN int lane_index() {
 /// Every lane gets the result. `combine` is associative and commutative.
 template <class T, class Combine>
 RJ_FN T warp_reduce(T value, const Combine& combine) {
-  RJ_UNROLL
-  for (int distance = 16; distance > 0; distance /= 2) value = combine(value, __shfl_xor_sync(~0U, value, distance));
-  return value;
+  return cuda::across_lanes(value, combine);
 }
 
 template <class T>
 RJ_FN T warp_sum(T value) {
-  return warp_reduce(value, [](T a, T b) { return a + b; });
+  return cuda::across_lanes(value);
 }
 
 template <class T>
@@ -35,12 +33,7 @@ RJ_FN T warp_max(T value) {
 /// The sum over this lane and those before it.
 template <class T>
 RJ_FN T warp_prefix_sum(T value) {
-  RJ_UNROLL
-  for (int distance = 1; distance < 32; distance *= 2) {
-    const T before = __shfl_up_sync(~0U, value, distance);
-    if (lane_index() >= distance) value += before;
-  }
-  return value;
+  return cuda::warp_scan(value, lane_index());
 }
 
 }  // namespace rudajit

@@ -42,13 +42,6 @@ class RunLength {
   };
   static_assert(sizeof(Shared) == arrays::run_header_bytes);
 
-  struct Add {
-    template <class T>
-    RJ_FN T operator()(const T& a, const T& b) const {
-      return a + b;
-    }
-  };
-
   RJ_FN RunLength(const arrays::RunArrays& runs, Shared& shared, u32 tile)
       : runs_(runs),
         shared_(shared),
@@ -153,7 +146,7 @@ class RunLength {
   /// From the edges in each warp to the edges before it. For one warp.
   RJ_FN void find_prefixes(u64* chain, u32 tile) const {
     const Edges own = lane_ < arrays::block_warps ? shared_.edges[lane_] : Edges{};
-    const Edges sum = warp_scan<arrays::block_warps>(own, lane_, Add{});
+    const Edges sum = warp_scan<arrays::block_warps>(own, lane_);
     const Edges total = from_lane(sum, arrays::block_warps - 1);
     Edges before{};
     if (chain != nullptr) {
@@ -189,7 +182,7 @@ class RunLength {
 
   RJ_FN void write_runs(u32 bits, int first, Edges& before) const {
     const int own = __popc(bits);
-    const int end = warp_scan(own, lane_, Add{});
+    const int end = warp_scan(own, lane_);
     const int count = from_lane(end, warp_size - 1);
     if (count == 0) return;
     u16* list = reinterpret_cast<u16*>(&shared_ + 1) + warp_ * (list_bytes / 2 / arrays::block_warps);
@@ -235,7 +228,7 @@ class RunLength {
       found.count += __popc(bits[round]);
       if (bits[round] != 0) found.last = static_cast<Index>(start_) + word_end - 1 - __clz(bits[round]);
     }
-    found = warp_scan(found, lane_, Add{});
+    found = warp_scan(found, lane_);
     if (lane_ == warp_size - 1) shared_.edges[warp_] = found;
     ptx::sync_block();
     if (warp_ == 0) find_prefixes(chain, tile);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/delta_rule/call.hpp"
-#include "cuda/ptx.cuh"
+#include "cuda/lanes.cuh"
 
 namespace rudajit::cuda {
 
@@ -18,7 +18,7 @@ RJ_FN delta_rule::Sequence checked_sequence(const delta_rule::Call& call, int in
   for (int other = static_cast<int>(threadIdx.x) % warp_size; other < call.sequences; other += warp_size) {
     takers += call.indices[other] == sequence.initial_row && other != index ? 1 : 0;
   }
-  if (__any_sync(~0U, takers) != 0 && sequence.initial_row >= 0) sequence.kind = delta_rule::Sequence::Kind::bad;
+  if (__any_sync(all_lanes, takers) != 0 && sequence.initial_row >= 0) sequence.kind = delta_rule::Sequence::Kind::bad;
   return sequence;
 }
 

@@ -155,14 +155,9 @@ struct DeltaSolve {
     float before = 0;
     RJ_UNROLL
     for (int i = 0; i < tokens_per_lane; ++i) {
-      float sum = (gates.g[i] < least_g ? least_g : gates.g[i]) * log2_e;  // keeps a NaN
-      RJ_UNROLL
-      for (int step = 1; step < warp_size; step *= 2) {
-        const float earlier = __shfl_up_sync(~0U, sum, step);
-        if (own_lane() >= step) sum += earlier;
-      }
-      sum += before;
-      before = __shfl_sync(~0U, sum, warp_size - 1);
+      const float g = gates.g[i] < least_g ? least_g : gates.g[i];  // keeps a NaN
+      const float sum = warp_scan(g * log2_e, own_lane()) + before;
+      before = from_lane(sum, warp_size - 1);
       if (const int token = i * warp_size + own_lane(); token < span) {
         own.log_decay[token] = sum;
         own.beta[token] = gates.beta[i];

@@ -7,6 +7,7 @@
 
 #include "cuda/delta_rule/layout.hpp"
 #include "cuda/delta_rule/sequence.cuh"
+#include "cuda/values.cuh"
 
 namespace rudajit::cuda {
 
@@ -22,9 +23,7 @@ struct DeltaSteps {
   static constexpr int blocks_per_sm = Chunk > warps ? 2 : K <= 128 ? 5 : 3;
   static_assert(Chunk % warps == 0);
 
-  struct alignas(16) Four {
-    float at[4];
-  };
+  using Four = Floats<4>;
   struct Token {
     Four key[key_width / 4];
     Four query[key_width / 4];
@@ -108,26 +107,20 @@ struct DeltaSteps {
       for (int n = 0; n < rows; ++n) {
         const int i = n / 4 * 4;
         const int j = n % 4;
-        Four turned{state[i].at[j], state[i + 1].at[j], state[i + 2].at[j], state[i + 3].at[j]};
+        Four turned{state[i].value[j], state[i + 1].value[j], state[i + 2].value[j], state[i + 3].value[j]};
         if (inside(i, j)) exchange(turned, first + j * matrix.column_stride + i);
         RJ_UNROLL
-        for (int r = 0; r < 4; ++r) state[i + r].at[j] = turned.at[r];
+        for (int r = 0; r < 4; ++r) state[i + r].value[j] = turned.value[r];
       }
     } else {
       RJ_UNROLL
       for (int i = 0; i < rows; ++i, first += matrix.row_stride) {
         RJ_UNROLL
         for (int j = 0; j < 4; ++j) {
-          if (inside(i, j)) exchange(state[i].at[j], first + j * matrix.column_stride);
+          if (inside(i, j)) exchange(state[i].value[j], first + j * matrix.column_stride);
         }
       }
     }
-  }
-
-  static RJ_FN float sum_of_warp(float value) {
-    RJ_UNROLL
-    for (int mask = 1; mask < warp_size; mask *= 2) value += ptx::shuffle_xor(value, mask);
-    return value;
   }
 
   /// A warp takes every fourth token. Past the end it takes the last again, so that no branch holds up the loads.
@@ -162,7 +155,7 @@ struct DeltaSteps {
         float sum = 0;
         RJ_UNROLL
         for (int i = 0; i < each; ++i) sum += a[i] * b[i];
-        return sum_of_warp(sum);
+        return across_lanes(sum);
       };
       const auto& from = loaded[n];
       float query_scale = call.scale;
@@ -175,10 +168,10 @@ struct DeltaSteps {
       Token& token = tokens[n * warps + warp];
       RJ_UNROLL
       for (int i = 0; i < each; ++i) {
-        token.query[i * 8 + lane / 4].at[lane % 4] = from.query[i] * query_scale;
-        token.key[i * 8 + lane / 4].at[lane % 4] = from.key[i] * key_scale;
+        token.query[i * 8 + lane / 4].value[lane % 4] = from.query[i] * query_scale;
+        token.key[i * 8 + lane / 4].value[lane % 4] = from.key[i] * key_scale;
       }
-      token.value[lane / 4].at[lane % 4] = from.value;
+      token.value[lane / 4].value[lane % 4] = from.value;
       if (lane == 0) {
         token.decay = decay_of(from.g);
         token.beta = from.beta;
@@ -202,8 +195,8 @@ struct DeltaSteps {
       const Four query = token.query[(thread / 8 * rows + i) / 4];
       RJ_UNROLL
       for (int n = 0; n < 16; ++n) {
-        own[n % 4] += key.at[n / 4] * state[i + n / 4].at[n % 4];
-        own[4 + n % 4] += query.at[n / 4] * state[i + n / 4].at[n % 4];
+        own[n % 4] += key.value[n / 4] * state[i + n / 4].value[n % 4];
+        own[4 + n % 4] += query.value[n / 4] * state[i + n / 4].value[n % 4];
       }
     }
     RJ_UNROLL
@@ -216,7 +209,7 @@ struct DeltaSteps {
         own[i] = (upper ? high : low) + ptx::shuffle_xor(upper ? low : high, 4 * half);
       }
     }
-    float* to = &sums[thread / 16 % 2][thread % 8].at[thread / 8 % 2 * 2];
+    float* to = &sums[thread / 16 % 2][thread % 8].value[thread / 8 % 2 * 2];
     to[0] = own[0];
     to[1] = own[1];
   }
@@ -229,26 +222,26 @@ struct DeltaSteps {
     Four updates = token.value[thread % 8];
     RJ_UNROLL
     for (int j = 0; j < 4; ++j) {
-      const float recalled = (parts[0].at[j] + parts[1].at[j]) + (parts[2].at[j] + parts[3].at[j]);
-      updates.at[j] = token.beta * (updates.at[j] - decay * recalled);
+      const float recalled = (parts[0].value[j] + parts[1].value[j]) + (parts[2].value[j] + parts[3].value[j]);
+      updates.value[j] = token.beta * (updates.value[j] - decay * recalled);
     }
     RJ_UNROLL
     for (int i = 0; i < rows; i += 4) {
       const Four key = token.key[(thread / 8 * rows + i) / 4];
       RJ_UNROLL
       for (int n = 0; n < 16; ++n) {
-        float& value = state[i + n / 4].at[n % 4];
-        value = fmaf(key.at[n / 4], updates.at[n % 4], decay * value);
+        float& value = state[i + n / 4].value[n % 4];
+        value = fmaf(key.value[n / 4], updates.value[n % 4], decay * value);
       }
     }
   }
 
   static RJ_FN float output(const Token& token, const Four (&sums)[warps][2][columns / 4], int column) {
     const auto total = [&](int kind) {
-      const auto part = [&](int warp) { return sums[warp][kind][column / 4].at[column % 4]; };
+      const auto part = [&](int warp) { return sums[warp][kind][column / 4].value[column % 4]; };
       return token.decay * ((part(0) + part(1)) + (part(2) + part(3)));
     };
-    return total(1) + token.overlap * token.beta * (token.value[column / 4].at[column % 4] - total(0));
+    return total(1) + token.overlap * token.beta * (token.value[column / 4].value[column % 4] - total(0));
   }
 };
 

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "cuda/delta_rule/layout.hpp"
-#include "cuda/ptx.cuh"
+#include "cuda/lanes.cuh"
+#include "cuda/values.cuh"
 
 namespace rudajit::cuda {
 
@@ -17,13 +18,12 @@ RJ_FN int column_of_sum(int index) {
 
 template <class Half>
 RJ_FN Words<4> round_block(const float* sums) {
-  return {ptx::make_pair<Half>(sums[0], sums[1]), ptx::make_pair<Half>(sums[2], sums[3]),
-          ptx::make_pair<Half>(sums[4], sums[5]), ptx::make_pair<Half>(sums[6], sums[7])};
+  return Values<Half, block_sums>::of([&](int i) { return sums[i]; }).words;
 }
 
 template <class Half>
 RJ_FN float value_in_block(const Words<4>& block, int index) {
-  return Half::widen(static_cast<u16>(block.word[index / 2] >> (index % 2 * 16)));
+  return Values<Half, block_sums>{block}[index];
 }
 
 /// sums += a b'.
@@ -125,9 +125,7 @@ RJ_FN int first_that_fits(int count, const Fits& fits) {
   for (int index = own_lane(); index < count; index += warp_size) {
     if (fits(index)) found = lesser(found, index);
   }
-  RJ_UNROLL
-  for (int mask = 1; mask < warp_size; mask *= 2) found = lesser(found, ptx::shuffle(found, own_lane() ^ mask));
-  return found;
+  return across_lanes(found, [](int a, int b) { return lesser(a, b); });
 }
 
 }  // namespace rudajit::cuda

@@ -1,20 +1,11 @@
 // One thread's share of a matrix, in registers, and its product of two operands in shared memory.
 #pragma once
 
+#include "cuda/lanes.cuh"
 #include "cuda/matrix_exp/staging.cuh"
 #include "cuda/ptx/mma_f64.cuh"
 
 namespace rudajit::expm {
-
-/// Combines the values of each `Lanes` neighbouring lanes.
-template <bool Largest, int Lanes, class Float>
-RJ_FN Float across_lanes(Float value) {
-  RJ_UNROLL
-  for (int distance = 1; distance < Lanes; distance *= 2) {
-    value = combine<Largest>(value, __shfl_xor_sync(0xffffffffU, value, distance));
-  }
-  return value;
-}
 
 /// A thread's place in `Owner::shape`, a PatchShape.
 template <class Kind, class Owner>
@@ -100,7 +91,8 @@ class Seat {
   /// The sum over all seats, or the largest, with the same bits in each. `shared` has a Float for each warp.
   template <bool Largest = false>
   [[nodiscard]] RJ_FN Float total(Float value, Float* shared) const {
-    value = across_lanes<Largest, lesser(threads, warp_size)>(value);
+    value = cuda::across_lanes<lesser(threads, warp_size)>(
+        value, [](Float a, Float b) RJ_LAMBDA { return combine<Largest>(a, b); });
     if constexpr (threads > warp_size) {
       ptx::sync_block();
       if (thread_ % warp_size == 0) shared[thread_ / warp_size] = value;

@@ -35,20 +35,21 @@ class Tiles {
 
   static RJ_FN void run(const Arguments& arguments) {
     const u32 bench = blockIdx.x % arguments.benches;
-    u8* const scratch = arguments.scratch + bench * arguments.bench_bytes;
-    auto& progress = *reinterpret_cast<Progress<Float>*>(scratch);
-    if (arguments.resets) {
-      if (threadIdx.x == 0) progress.reset(bench);
-      return;
-    }
     u8* const shared = ptx::shared_memory();
     auto& header = *reinterpret_cast<Header*>(shared);
+    const auto scratch = [&]() RJ_LAMBDA { return arguments.scratch + header.bench_start; };
+    const auto progress = [&]() RJ_LAMBDA { return reinterpret_cast<Progress<Float>*>(scratch()); };
+    if (threadIdx.x == 0) header.bench_start = bench * arguments.bench_bytes;
+    if (arguments.resets) {
+      if (threadIdx.x == 0) progress()->reset(bench);
+      return;
+    }
     const int tiles = arguments.tiles_across * arguments.tiles_across;
     for (;;) {
-      if (threadIdx.x == 0) header.ticket = progress.draw(tiles);
+      if (threadIdx.x == 0) header.ticket = progress()->draw(tiles);
       ptx::sync_block();
       if (header.ticket.step.kind == S::end) return;
-      const Tiles worker(arguments, scratch, header.ticket.tile);
+      const Tiles worker(arguments, scratch(), header.ticket.tile);
       Float measured;
       if (header.ticket.step.kind == S::line_norm) {
         measured = worker.seat_.template total<true>(worker.line_norm(header.ticket.tile, tiles), header.partial_sums);
@@ -56,13 +57,14 @@ class Tiles {
         const Float own = worker.work(header.ticket.step, reinterpret_cast<Entry*>(shared + TileShape::header_bytes));
         measured = worker.seat_.total(own, header.partial_sums);
       }
-      if (threadIdx.x == 0) progress.finish(header.ticket, measured, tiles, arguments);
+      if (threadIdx.x == 0) progress()->finish(header.ticket, measured, tiles, arguments);
     }
   }
 
  private:
   struct Header {
     Ticket ticket;
+    i64 bench_start;  ///< a product leaves no registers for it
     Float partial_sums[threads / warp_size];
   };
   static_assert(sizeof(Header) <= TileShape::header_bytes && threads > warp_size);
@@ -93,7 +95,7 @@ class Tiles {
       for (int column = threadIdx.x % warp_size; column < batch_.order; column += warp_size) {
         sum += sum_of_magnitudes(*at(0, row, column));
       }
-      largest = greater(largest, across_lanes<false, warp_size>(sum));
+      largest = greater(largest, cuda::across_lanes(sum));
     }
     return largest;
   }
