@@ -1,13 +1,13 @@
 #include "runtime/best_target.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bitset>
 #include <mutex>
 #include <optional>
 #include <unordered_map>
 #include <utility>
 
+#include "runtime/activations.hpp"
 #include "runtime/binaries.hpp"
 #include "runtime/cache_settings.hpp"
 #include "runtime/device/backend.hpp"
@@ -20,16 +20,13 @@
 namespace rudajit {
 namespace {
 
-constexpr std::array dtypes{DType::float32, DType::float16, DType::bfloat16};
-constexpr std::array precisions{Precision::exact, Precision::fast};
-
 /// A use is served where all of its variants are cached, and those of use 0.
 struct Needs {
   std::size_t uses;
   std::function<std::vector<Variant>(const Target&, std::size_t use)> variants;
 };
 
-using Uses = std::bitset<1 + (dtypes.size() * precisions.size())>;
+using Uses = std::bitset<1 + (activation_types.size() * all_precisions.size())>;
 
 /// A model's tensors ask for the same few variants over and over.
 Presence remembered_presence(const Variant& variant) {
@@ -101,8 +98,8 @@ CpuLevel best_level(const Variant& variant, const std::function<Variant(const Ta
 Device best_device(const Device& device, const WeightType& weight) {
   const auto variants = [&](const Target& target, std::size_t use) {
     if (use > 0) {
-      return variants_for(weight, target, std::span(dtypes).subspan((use - 1) / precisions.size(), 1),
-                          std::span(precisions).subspan((use - 1) % precisions.size(), 1));
+      return variants_for(weight, target, std::span(activation_types).subspan((use - 1) / all_precisions.size(), 1),
+                          std::span(all_precisions).subspan((use - 1) % all_precisions.size(), 1));
     }
     const std::vector<Variant> pack_first = variants_for(weight, target, {}, {});
     return pack_first.empty() ? pack_first : std::vector{pack_first.front()};

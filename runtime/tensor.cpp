@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "rudajit/error.hpp"
+#include "runtime/activations.hpp"
 
 namespace rudajit {
 namespace {
@@ -27,7 +28,7 @@ DType first_named(std::string_view name, std::size_t count) {
 
 std::string_view name_of(DType type) { return long_names.at(static_cast<std::size_t>(type)); }
 DType dtype_named(std::string_view name) { return first_named(name, long_names.size()); }
-DType activation_named(std::string_view name) { return first_named(name, static_cast<int>(DType::bfloat16) + 1); }
+DType activation_named(std::string_view name) { return first_named(name, activation_types.size()); }
 
 TensorView::TensorView(const void* data, DType dtype, std::span<const std::int64_t> shape,
                        std::span<const std::int64_t> strides)

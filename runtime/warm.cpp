@@ -14,6 +14,7 @@
 #include "codegen/nvrtc.hpp"
 #include "rudajit/error.hpp"
 #include "rudajit/kernels.hpp"
+#include "runtime/activations.hpp"
 #include "runtime/binaries.hpp"
 #include "runtime/cache_settings.hpp"
 #include "runtime/device/cpu/parallel_for.hpp"
@@ -27,9 +28,6 @@ namespace {
 
 using Origin = cache::DiskCache::Origin;
 using Outcome = WarmedVariant::Outcome;
-
-constexpr std::array all_dtypes{DType::float32, DType::float16, DType::bfloat16};
-constexpr std::array all_precisions{Precision::exact, Precision::fast};
 
 template <class T>
 void add_once(std::vector<T>& list, const T& item) {
@@ -53,7 +51,7 @@ std::vector<Target> targets_of(const WarmOptions& options) {
 
 void add_model(const Metadata& metadata, std::span<const WeightType> weights, const WarmOptions& options,
                const Target& target, VariantSet& variants) {
-  const ModelOutline model{metadata, weights, chosen_or(options.dtypes, all_dtypes),
+  const ModelOutline model{metadata, weights, chosen_or(options.dtypes, activation_types),
                            chosen_or(options.precisions, all_precisions), options.tuning_rows};
   for (const Operation& operation : operations()) {
     std::vector<Variant> more;

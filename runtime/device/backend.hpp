@@ -25,7 +25,7 @@ struct Launch {
   /// Dynamic shared memory of a block. On a CPU, each thread's own scratch, aligned to 64 bytes.
   int shared_bytes = 0;
   /// The kernel may start before the one ahead of it in the stream ends, and waits for it by itself
-  /// (programmatic dependent launch). Needs sm_90.
+  /// (programmatic dependent launch). Before sm_90 it starts as any other does.
   bool overlaps = false;
   std::array<int, 2> block_yz{1, 1};  ///< of a user's kernel; `threads` counts all
   void** parameters = nullptr;        ///< of a user's kernel: where each argument lies, all within `arguments`

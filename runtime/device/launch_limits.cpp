@@ -10,7 +10,6 @@ namespace {
 constexpr std::int64_t max_grid_x = 0x7fffffff;
 constexpr int max_grid_yz = 65535;
 constexpr int max_block_threads = 1024;
-constexpr int first_sm_that_overlaps = 90;
 
 [[noreturn]] void refuse(const Variant& variant, const std::string& reason) {
   throw Error("cannot launch " + variant.describe() + ": " + reason);
@@ -37,8 +36,6 @@ void check_gpu_launch(const Launch& launch, const KernelLimits& kernel) {
   require("the number of threads", launch.threads, 1, std::min(kernel.max_threads, max_block_threads));
   require("dynamic shared memory", launch.shared_bytes, 0,
           max_shared_bytes(variant.target) - kernel.static_shared_bytes);
-  if (launch.overlaps && variant.target.sm < first_sm_that_overlaps)
-    refuse(variant, "overlapping the kernel before it needs sm_90");
 }
 
 }  // namespace rudajit

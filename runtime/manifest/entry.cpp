@@ -3,7 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
+
+#include "runtime/activations.hpp"
 
 namespace rudajit {
 namespace {
@@ -107,7 +108,7 @@ DType ManifestEntry::dtype(std::span<const DType> accepted, std::string_view key
 Precision ManifestEntry::precision() {
   constexpr std::string_view key = "precision";
   if (has(key)) return at(key, [&] { return precision_named(text(key)); });
-  const auto precisions = narrowed<Precision>(std::array{Precision::exact, Precision::fast}, chosen_precisions_);
+  const auto precisions = narrowed<Precision>(all_precisions, chosen_precisions_);
   return precisions[choose(key, precisions.size())];
 }
 

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "runtime/activations.hpp"
 #include "runtime/ops/catalog.hpp"
 #include "runtime/ops/gguf_checks.hpp"
 #include "runtime/tuning/variants.hpp"
@@ -33,8 +34,6 @@ std::vector<Variant> variants_for(const WeightType& weight, const Target& target
 }
 
 namespace {
-
-constexpr std::array activation_types{DType::float32, DType::float16, DType::bfloat16};
 
 std::vector<const KernelTemplate*> gguf_templates() {
   std::vector<const KernelTemplate*> all;

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "rudajit/error.hpp"
-#include "rudajit/operations.hpp"
+#include "runtime/activations.hpp"
 
 namespace rudajit {
 namespace {
@@ -15,7 +15,7 @@ constexpr double bfloat16_rounding = 1.66e-3;
 std::string_view name_of(Precision precision) { return precision == Precision::exact ? "exact" : "fast"; }
 
 Precision precision_named(std::string_view name) {
-  for (const Precision precision : {Precision::exact, Precision::fast}) {
+  for (const Precision precision : all_precisions) {
     if (name == name_of(precision)) return precision;
   }
   throw ArgumentError(fmt::format("precision is {:?}; it must be exact or fast", name));

@@ -29,7 +29,7 @@ GgufModel open_model(const std::string& path, Device device) {
   return model;
 }
 
-bool is_matrix(const GgufTensor& tensor) { return tensor.shape.size() >= 2 && std::ranges::min(tensor.shape) > 0; }
+bool holds_values(const GgufTensor& tensor) { return !tensor.shape.empty() && std::ranges::min(tensor.shape) > 0; }
 
 std::vector<std::int64_t> matrix_shape(const GgufTensor& tensor) {
   return {std::reduce(tensor.shape.begin(), tensor.shape.end() - 1, std::int64_t{1}, std::multiplies()),

@@ -15,8 +15,7 @@ Device open_device(const std::string& name);
 /// An empty path gives the sample model.
 GgufModel open_model(const std::string& path, Device device);
 
-/// Whether it has two or more dimensions, and holds values.
-bool is_matrix(const GgufTensor& tensor);
+bool holds_values(const GgufTensor& tensor);
 
 /// [N, K] for all the rows of a tensor as one matrix.
 std::vector<std::int64_t> matrix_shape(const GgufTensor& tensor);

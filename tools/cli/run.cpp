@@ -26,8 +26,6 @@ struct Line {
   [[nodiscard]] double gigaoperations_per_second() const { return trial.operations / trial.seconds / 1e9; }
 };
 
-bool holds_values(const GgufTensor& tensor) { return !tensor.shape.empty() && std::ranges::min(tensor.shape) > 0; }
-
 /// Only its name tells an embedding from another matrix: token_embd.weight, or position_embd.weight.
 bool is_table(const GgufTensor& tensor) {
   return tensor.shape.size() == 2 && tensor.name.find("embd") != std::string::npos;

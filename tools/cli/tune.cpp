@@ -40,7 +40,7 @@ std::vector<WeightType> distinct_matrices(const GgufModel& model) {
   for (const GgufTensor& tensor : model.tensors()) {
     if (!tensor.format) {
       report_unknown_type(tensor);
-    } else if (tensor.shape.size() == 2 && is_matrix(tensor) && seen.emplace(tensor.gguf_id, tensor.shape).second) {
+    } else if (tensor.shape.size() == 2 && holds_values(tensor) && seen.emplace(tensor.gguf_id, tensor.shape).second) {
       matrices.push_back({*tensor.format, tensor.shape});
     }
   }

@@ -183,8 +183,8 @@ class CudaBackend final : public Backend {
         .blockDimZ = static_cast<unsigned>(launch.block_yz[1]),
         .sharedMemBytes = static_cast<unsigned>(launch.shared_bytes),
         .hStream = handle_of(stream),
-        .attrs = launch.overlaps ? &overlap : nullptr,
-        .numAttrs = launch.overlaps ? 1U : 0U};
+        .attrs = starts_early(launch) ? &overlap : nullptr,
+        .numAttrs = starts_early(launch) ? 1U : 0U};
     void* parameter = const_cast<void*>(arguments);
     driver_.launch(&config, function, launch.parameters != nullptr ? launch.parameters : &parameter, nullptr);
   }

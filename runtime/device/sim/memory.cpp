@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/device/launch_limits.hpp"
 #include "runtime/device/sim/hooks.hpp"
 
 namespace rudajit::sim {
@@ -58,7 +59,7 @@ Region& buffer_holding(const Thread& thread, const void* pointer, std::size_t by
 }
 
 bool overlaps_earlier_launches(const Thread& thread) {
-  return thread.grid->launch.overlaps && !thread.view.follows(thread.block->earlier_launches(), 1);
+  return starts_early(thread.grid->launch) && !thread.view.follows(thread.block->earlier_launches(), 1);
 }
 
 [[noreturn]] void refuse_as_early(const Thread& thread, const void* pointer, std::size_t bytes, Use use) {

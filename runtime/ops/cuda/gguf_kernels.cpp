@@ -39,7 +39,7 @@ Launch decoding_launch(const KernelTemplate& kernel, const PackedWeight& weight,
       .grid = blocks_for(divide_up(tasks, divide_up(tasks, most_tasks)), step_kernel_warps),
       .threads = step_kernel_warps * warp_size,
       .shared_bytes = StepLayout(layout_of(format)).codebook_bytes + step_kernel_warps * staged_bytes(size_of(dtype)),
-      .overlaps = backend.target().sm >= 90};
+      .overlaps = true};
 }
 
 i64 steps_of(const PackedMatrix& matrix) { return i64{matrix.tiles()} * matrix.steps(); }
@@ -141,7 +141,7 @@ class CudaGgufKernels final : public GgufKernels {
     backend.launch({.variant = elementwise_variant(static_cast<DType>(element), backend.target()),
                     .grid = blocks_for(arguments.units, helper_threads * elementwise_units),
                     .threads = helper_threads,
-                    .overlaps = backend.target().sm >= 90},
+                    .overlaps = true},
                    &arguments, call.stream);
   }
 

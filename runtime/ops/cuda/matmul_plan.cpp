@@ -133,7 +133,6 @@ StreamPlan plan_stream(const MatmulProblem& problem, const MatmulChoices& choice
   const i64 padded_width = i64{weight.steps()} * step_columns;
   const int convert_blocks =
       converts_first ? static_cast<int>(divide_up(padded_width * size_of(operand) / 16, helper_threads)) : 0;
-  const bool overlaps = problem.target.sm >= 90;
   const int selected = choices.selected ? 1 : 0;
   const i64 converted_rows = sorted ? grouping.most_positions : problem.rows;
   const Variant variant(templates().stream, problem.target,
@@ -143,13 +142,13 @@ StreamPlan plan_stream(const MatmulProblem& problem, const MatmulChoices& choice
   return {.convert = {.variant = {templates().convert, problem.target, {static_cast<int>(operand), selected}},
                       .grid = {as_count(convert_blocks), static_cast<u32>(problem.rows), 1},
                       .threads = helper_threads,
-                      .overlaps = overlaps},
+                      .overlaps = true},
           .multiply = {.variant = variant,
                        .grid = {as_count(divide_up(weight.tiles(), block_tiles)), as_count(row_blocks), 1},
                        .threads = (choices.warps + loading_warps) * warp_size,
                        .shared_bytes = exclusive_shared_bytes(
                            problem.target, fixed_bytes + stages * (stage_steps * step_bytes + padding_bytes)),
-                       .overlaps = overlaps},
+                       .overlaps = true},
           .arguments = {.operands = {},
                         .block_tiles = block_tiles,
                         .block_tiles_inverse = small_inverse(block_tiles),
@@ -166,7 +165,6 @@ StreamPlan plan_stream(const MatmulProblem& problem, const MatmulChoices& choice
 TilesPlan plan_tiles(const MatmulProblem& problem, const MatmulChoices& choices, const Capacity& capacity) {
   const int operand = static_cast<int>(operand_type(problem));
   const int dtype = static_cast<int>(problem.dtype);
-  const bool overlaps = problem.target.sm >= 90;
 
   const int selected = choices.selected ? 1 : 0;
   const EpilogueKind& epilogue = problem.epilogue;
@@ -189,7 +187,7 @@ TilesPlan plan_tiles(const MatmulProblem& problem, const MatmulChoices& choices,
   return {.arrange = {.variant = {templates().arrange, problem.target, {operand, selected}},
                       .grid = {as_count(step_groups), as_count(row_groups), 1},
                       .threads = helper_threads,
-                      .overlaps = overlaps},
+                      .overlaps = true},
           .multiply = {.variant = {templates().tiles,
                                    target,
                                    {problem.extent.format.index(), operand, dtype, choices.rows, is_rough(problem),
@@ -199,13 +197,13 @@ TilesPlan plan_tiles(const MatmulProblem& problem, const MatmulChoices& choices,
                        .threads = (choices.warps + copying_warps(choices.rows)) * warp_size,
                        .shared_bytes =
                            exclusive_shared_bytes(target, ring_bytes + table_bytes(step, choices) + queue_bytes),
-                       .overlaps = overlaps},
+                       .overlaps = true},
           .reduce = {.variant = {templates().reduce,
                                  problem.target,
                                  {dtype, selected, epilogue.expression, epilogue.operands}},
                      .grid = {as_count(divide_up(patch_values, 4 * helper_threads)), as_count(split_patches), 1},
                      .threads = helper_threads,
-                     .overlaps = overlaps},
+                     .overlaps = true},
           .arguments = {.operands = {},
                         .schedule = schedule,
                         .arranged = nullptr,

@@ -51,7 +51,7 @@ SortPlan plan_sort(const MatmulProblem& problem, const MatmulChoices& choices, c
                            .grid = {grouping.sorted ? 1U : 0U, 1, 1},
                            .threads = sort_warps * warp_size,
                            .shared_bytes = sort_tally_bytes + static_cast<int>(counts_fit ? count_bytes : 0),
-                           .overlaps = problem.target.sm >= 90},
+                           .overlaps = true},
                 .arguments = {.selection = {},
                               .schedule = patches_of(problem, choices),
                               .processors = capacity.processors,

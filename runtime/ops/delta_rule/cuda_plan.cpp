@@ -96,7 +96,7 @@ Launch gpu_launch(const Variant& variant, i64 blocks, int threads, int shared_by
           .grid = {static_cast<u32>(std::min<i64>(blocks, std::numeric_limits<u32>::max())), 1, 1},
           .threads = threads,
           .shared_bytes = shared_bytes,
-          .overlaps = variant.target.sm >= 90};
+          .overlaps = true};
 }
 
 void carry_stops(Backend& backend, std::span<const Stop> stops, Stop* to, Stream stream) {

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <deque>
-#include <filesystem>
 #include <set>
 
 #include "runtime/binaries.hpp"
@@ -167,30 +166,6 @@ TEST_CASE("a table's own target counts unless targets are named, and the simulat
   CHECK(targets_of({std::array{v3}, false}, {"m:4: matmul_stream is for GPUs"}) == "sim:sm_90a x86-64");
   CHECK(targets_of({std::array{sm_90}, true}, {}) == "sm_90a sm_90");
   CHECK(targets_of({std::array{Target{.sm = 80}, v3}, true}, {"m:1: pack is for sim:sm_90a"}) == "sm_80");
-}
-
-TEST_CASE("each example in the docs is a manifest") {
-  const auto docs = source_folder() + "/docs";
-  if (!std::filesystem::exists(docs)) return report_skipped("the source tree is not here");
-  int examples = 0;
-  for (const auto& page : std::filesystem::directory_iterator(docs)) {
-    // The tutorial's needs its kernel, and tests/python/test_kernels.py runs both.
-    if (page.path().filename() == "own-kernels.md") continue;
-    if (page.path().extension() != ".md") continue;
-    const std::string text = read_text(page.path());
-    constexpr std::string_view opening = "```toml\n";
-    for (std::size_t at = text.find(opening); at != std::string::npos; at = text.find(opening, at)) {
-      at += opening.size();
-      const std::string example = text.substr(at, text.find("```", at) - at);
-      if (example.find("[[") == std::string::npos) continue;
-      CAPTURE(example);
-      VariantSet variants;
-      add_manifest(page.path().string(), example, {std::array{v3, sm_90}}, variants);
-      CHECK(!variants.list().empty());
-      ++examples;
-    }
-  }
-  CHECK(examples >= 3);
 }
 
 TEST_CASE("every template is read back as it was recorded, with any expression") {

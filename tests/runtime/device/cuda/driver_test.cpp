@@ -96,6 +96,14 @@ TEST_CASE_FIXTURE(Machine, "the primary context becomes current, unless another 
   CHECK(cuda.launches.back().context == first);
 }
 
+TEST_CASE_FIXTURE(Machine, "a GPU before sm_90 is not asked to overlap launches") {
+  const auto older = make_cuda_backend(driver, 1);
+  Launch overlapping = ramp_launch(older->target(), 1, 1);
+  overlapping.overlaps = true;
+  older->launch(overlapping, &arguments, {});
+  CHECK(cuda.launches.at(0).attributes.empty());
+}
+
 TEST_CASE_FIXTURE(Machine, "a launch reaches the driver as it was planned") {
   const auto stream = gpu->create_stream();
   ramp.grid = {12, 3, 2};

@@ -99,7 +99,6 @@ TEST_SUITE("host compiler") {
     CHECK(error_with("sim", [](Launch& l) { l.shared_bytes = 232448; }) == "no error");
     CHECK(error_with("sim", [](Launch& l) { l.shared_bytes = 232449; }) == Holds{"232449, but it takes 0 to 232448"});
     CHECK(error_with("sim:sm_75", [](Launch& l) { l.shared_bytes = 65537; }) == Holds{"0 to 65536"});
-    CHECK(error_with("sim:sm_80", [](Launch& l) { l.overlaps = true; }) == Holds{"needs sm_90"});
     const Snippet big{.statements = "__shared__ u32 a[12289]; a[t] = 1; __syncwarp(); out[t] = a[t ^ 1];"};
     CHECK(error_of([&] { big.run(Device::open("sim")); }) == Holds{"static shared memory is 49156"});
   }
