@@ -28,12 +28,12 @@ class GgufOptions(ctypes.Structure):
 
 # Each of these imports what is not to be timed, and returns the job.
 def open_in_c(model: Path, build: Path) -> Job:
-    call = ctypes.CDLL(build / "lib/librudajit.so").rudajit_open_gguf
+    call = ctypes.CDLL(f"{build}/lib/librudajit.so").rudajit_open_gguf
     return lambda: call(bytes(model), None, ctypes.byref(ctypes.c_void_p())) == 0
 
 
 def open_in_ggml(model: Path, _build: Path) -> Job:
-    call = ctypes.CDLL(PEERS / "cpu/bin/libggml-base.so").gguf_init_from_file
+    call = ctypes.CDLL(f"{PEERS}/cpu/bin/libggml-base.so").gguf_init_from_file
     call.restype = ctypes.c_void_p
     return lambda: call(bytes(model), GgufOptions(True, None))
 

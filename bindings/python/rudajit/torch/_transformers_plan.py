@@ -39,7 +39,8 @@ class TransformersPlan(Plan):
         self.config = model.config.get_text_config()
         self.prefix = "model." if model.base_model is model else ""
         kind = next(kind for kind, name in gguf.MODEL_ARCH_NAMES.items() if name == self.architecture)
-        self.names = gguf.get_tensor_name_map(kind, self.config.num_hidden_layers)
+        # Of one layer, since it holds every architecture's names for each.
+        self.names = gguf.get_tensor_name_map(kind, 1)
         if self.architecture in _HYBRIDS:
             heads = self.config.linear_num_value_heads
             self.keys = self.config.linear_num_key_heads * self.config.linear_key_head_dim
@@ -60,7 +61,13 @@ class TransformersPlan(Plan):
 
     def source(self, key: str) -> str:
         usual = (self.prefix + key).replace(".dt_bias", ".dt_proj.bias")
-        return str(self.names.get_name(usual, try_suffixes=(".weight", ".bias")) or key)
+        layer = re.search(r"(?<=\.layers\.)\d+", usual)
+        if layer:
+            usual = f"{usual[: layer.start()]}0{usual[layer.end() :]}"
+        name: str | None = self.names.get_name(usual, try_suffixes=(".weight", ".bias"))
+        if name is None:
+            return key
+        return name.replace("blk.0.", f"blk.{layer[0]}.") if layer else name
 
     def row_order(self, name: str) -> Tensor | None:
         """llama.cpp rotates neighbours, where transformers pairs a head's two halves."""
