@@ -6,6 +6,20 @@
 
 namespace rudajit::host {
 
+/// The Width bits of each byte from bit `from` on, moved to bit To.
+template <int Width, int To>
+RJ_FN Words byte_fields(Words words, int from) {
+#ifdef __GFNI__
+  if (from != To) {
+    // Byte 7 - i of the matrix picks the bit that becomes bit i.
+    u64 matrix = 0;
+    for (int i = 0; i < Width; ++i) matrix |= u64{1} << (from + i + 8 * (7 - To - i));
+    return as<Words>(__builtin_ia32_vgf2p8affineqb_v64qi(as<Chars>(words), as<Chars>(splat(matrix)), 0));
+  }
+#endif
+  return move_bit(words, from, To) & in_each_byte(((1U << Width) - 1) << To);
+}
+
 template <class Format, int Offset>
 struct PlaneCodes {
   static constexpr Layout layout = Format::layout;
@@ -32,8 +46,10 @@ struct PlaneCodes {
       static_assert(layout.code_step == 1 || layout.code_step == 2);
       constexpr Plane plane = Plane::holding(Bit, layout.code_bits);
       constexpr int to = Bit + layout.code_step - 1;
-      const Words part =
-          move_bit(words[plane.word(quad)], plane.shift(quad), to) & in_each_byte(((1U << plane.width) - 1) << to);
+      const Words word = words[plane.word(quad)];
+      const Words part = Bit == 0
+                             ? byte_fields<plane.width, to>(word, plane.shift(quad))
+                             : move_bit(word, plane.shift(quad), to) & in_each_byte(((1U << plane.width) - 1) << to);
       if constexpr (Bit + plane.width < layout.code_bits) {
         return part | stepped_codes<Bit + plane.width>(quad);
       } else {
