@@ -174,7 +174,7 @@ TEST_CASE("each kernel of matrix_exp compiles for real GPUs with no spill or war
   };
   for (const auto& [name, order, type] : {Choice{"sm_90", 4, 2},
                                           {"sm_90", 16, 0},
-                                          {"sm_90", 200, 1},
+                                          {"sm_90", 144, 3},
                                           {"sm_80", 16, 1},
                                           {"sm_75", 200, 0},
                                           {"sm_120", 1, 2}}) {

@@ -88,7 +88,7 @@ def test_bad_arguments_are_named():
     ]:
         with pytest.raises(ValueError, match=message):
             rj.flip(x, axes)
-    with pytest.raises(TypeError, match="axes is 1.0, of type float"):
+    with pytest.raises(TypeError, match=r"axes is 1\.0, of type float"):
         rj.flip(x, 1.0)
     with pytest.raises(TypeError, match="out is float64; it must be float32"):
         rj.flip(x, 0, out=np.zeros((2, 3)))

@@ -75,7 +75,7 @@ u64* Launcher::look_back(i64 tiles, int state_bytes) {
 
 Launch Launcher::tiles_launch(const Variant& variant, i64 tiles, int shared_bytes, const u64* chain) const {
   Launch launch = gpu_launch(variant, tiles, shared_bytes);
-  launch.overlaps = chain != nullptr && target.sm >= 90;
+  launch.overlaps = chain != nullptr;
   return launch;
 }
 

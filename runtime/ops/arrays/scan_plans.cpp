@@ -118,8 +118,10 @@ class HostPlan {
     const i64 step_bytes = divide_up(run.size, lanes_) * pack_bytes();
     const i64 run_bytes = run.size * element_bytes_;
     const i64 lines = elements_in(rest_);
-    // A tile's total is under a hundredth of its input.
-    const i64 tile_steps = std::max(tile_bytes() / run_bytes, 128 * step_bytes / run_bytes);
+    // Each tile leaves a total, and has enough steps to pay for it.
+    constexpr i64 least_tile_steps = 32;
+    const i64 most_tiles = std::max<i64>(1, most_scratch_bytes(bytes_) / 10 * 9 / (step_bytes + 1) / lines);
+    const i64 tile_steps = std::max({tile_bytes() / run_bytes, least_tile_steps, divide_up(along.size, most_tiles)});
     i64 strip = run.size;
     if (step_bytes <= most_chained_step_bytes && along.size > tile_steps && lines < many_lines) {
       arguments_.width = run.size;

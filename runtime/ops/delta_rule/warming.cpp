@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "runtime/activations.hpp"
 #include "runtime/ops/catalog.hpp"
 #include "runtime/ops/delta_rule/cuda_plan.hpp"
 
@@ -27,8 +28,7 @@ void add_variants(Problem problem, const Target& target, std::vector<Variant>& v
 }
 
 void add_entry_variants(ManifestEntry& entry, const Target& target, std::vector<Variant>& variants) {
-  static constexpr std::array dtypes{DType::float32, DType::float16, DType::bfloat16};
-  add_variants({.dtype = entry.dtype(dtypes),
+  add_variants({.dtype = entry.dtype(activation_types),
                 .key_size = static_cast<int>(entry.integer("key_size", 1, max_head_size)),
                 .value_size = static_cast<int>(entry.integer("value_size", 1, max_head_size)),
                 .chunk = static_cast<int>(entry.integer("chunk", 0, max_chunk, {0}))},

@@ -11,17 +11,6 @@ RJ_FN Chars byte_numbers() {
   return []<int... Index>(Indices<int, Index...>) { return Chars{Index...}; }(IndicesTo<vector_bytes>{});
 }
 
-#ifdef __AVX512VBMI2__
-/// The elements whose bits are set, at the front.
-template <int ElementBytes>
-RJ_FN Bytes compressed(Bytes all, u64 bits) {
-  if constexpr (ElementBytes == 1) return as<Bytes>(__builtin_ia32_compressqi512_mask(as<Chars>(all), Chars{}, bits));
-  if constexpr (ElementBytes == 2) return as<Bytes>(__builtin_ia32_compresshi512_mask(as<Shorts>(all), Shorts{}, bits));
-  if constexpr (ElementBytes == 4) return as<Bytes>(__builtin_ia32_compresssi512_mask(as<Ints>(all), Ints{}, bits));
-  return as<Bytes>(__builtin_ia32_compressdi512_mask(as<Vector<i64>>(all), Vector<i64>{}, bits));
-}
-#endif
-
 RJ_FN void copy_bytes(u8* to, const u8* from, int bytes) {
   if (bytes < vector_bytes) return store_first(to, load_first<Bytes>(from, bytes, bytes), bytes);
   for (int at = 0; at < bytes - vector_bytes; at += vector_bytes) store(to + at, opaque(load<Bytes>(from + at)));

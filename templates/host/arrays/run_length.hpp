@@ -178,7 +178,8 @@ class RunLength {
   /// Appends the positions of the bits. It may write 64 in all.
   static RJ_FN void list_bits(u64 bits, u16 first, u16* list) {
 #ifdef __AVX512VBMI2__
-    store(list, convert<Vector<u16, word_bits>>(compressed<1>(as<Bytes>(byte_numbers()), bits)) + first);
+    const auto places = as<Bytes>(__builtin_ia32_compressqi512_mask(byte_numbers(), Chars{}, bits));
+    store(list, convert<Vector<u16, word_bits>>(places) + first);
 #else
     // Several at a time, so that the loop's end is seldom mispredicted.
     constexpr int at_a_time = 8;
@@ -211,30 +212,9 @@ class RunLength {
     return convert<Vector<u64>>(load<Vector<u16, vector_bytes / 8>>(list));
   }
 
-  /// Copies a burst's heads a vector at a time, if the CPU can and they are many. Returns whether it did.
-  RJ_FN bool compress_values([[maybe_unused]] u8* to, [[maybe_unused]] i64 first, [[maybe_unused]] const u64* words,
-                             [[maybe_unused]] int count) const {
-#ifdef __AVX512VBMI2__
-    if constexpr (in_vectors && Fields == 1 && !Gaps && !Nontrivial) {
-      constexpr int at_once = vector_bytes / record_bytes;
-      if (count < 3 * burst_records / at_once || first + burst_records > runs_.records) return false;
-      RJ_UNROLL
-      for (int i = 0; i < burst_records; i += at_once) {
-        const u64 heads = words[i / word_bits] >> i % word_bits & ~0ULL >> (word_bits - at_once);
-        const int bytes = __builtin_popcountll(heads) * record_bytes;
-        store_first(to, compressed<record_bytes>(load<Bytes>(record(first + i)), heads), bytes);
-        to += bytes;
-      }
-      return true;
-    }
-#endif
-    return false;
-  }
-
-  RJ_FN void put_values(i64 first, const u64* words, const u16* list, const Roles& roles) {
+  RJ_FN void put_values(i64 first, const u16* list, const Roles& roles) {
     u8* to = values_.open(runs_.values.data + roles.first_started_run * stride(runs_.values));
-    const int left = compress_values(to, first, words, roles.starts) ? 0 : roles.starts;
-    for (int i = 0; i < left; ++i, to += stride(runs_.values)) {
+    for (int i = 0; i < roles.starts; ++i, to += stride(runs_.values)) {
       const u8* from = record(first + list[i * Roles::every]);
       if constexpr (Contiguous) {
         __builtin_memmove(to, from, stride(runs_.x));
@@ -263,7 +243,7 @@ class RunLength {
     }
 
     const Roles roles(before.count, count);
-    put_values(first, words, list + roles.first_start, roles);
+    put_values(first, list + roles.first_start, roles);
     put_numbers(offsets_, runs_.offsets, roles.first_started_run, roles.starts, [&](int i) RJ_INLINE {
       return positions(list + roles.first_start + i * Roles::every) + static_cast<u64>(first);
     });
