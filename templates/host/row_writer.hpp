@@ -3,6 +3,7 @@
 
 #include "host/arguments.hpp"
 #include "host/matrix_io.hpp"
+#include "host/streaming.hpp"
 
 namespace rudajit::host {
 
@@ -43,10 +44,7 @@ class RowWriter {
   RowWriter& operator=(const RowWriter&) = delete;
 
   RJ_FN ~RowWriter() {
-#ifdef __x86_64__
-    // Nothing else orders such stores before the end of the task.
-    if (streams_) __builtin_ia32_sfence();
-#endif
+    if (streams_) finish_streaming();
   }
 
   /// `values(i)` gives vector i of the chunk.
@@ -98,26 +96,23 @@ class RowWriter {
     using Stored = decltype(stored(0));
     const u64 address = reinterpret_cast<u64>(first);
     if (!streams_ || address % 16 != 0) {
-#pragma unroll 2
+#pragma nounroll
       for (i64 i = 0; i < count; ++i) store(first + i * sizeof(Stored), stored(i));
     } else if (address % vector_bytes == 0) {
-#pragma unroll 2
-      for (i64 i = 0; i < count; ++i) stream<Words>(first + i * sizeof(Stored), stored(i));
+#pragma nounroll
+      for (i64 i = 0; i < count; ++i) stream_in<Words>(first + i * sizeof(Stored), stored(i));
     } else {
       // What malloc gives.
 #pragma nounroll
-      for (i64 i = 0; i < count; ++i) stream<Vector<u32, 4>>(first + i * sizeof(Stored), stored(i));
+      for (i64 i = 0; i < count; ++i) stream_in<Vector<u32, 4>>(first + i * sizeof(Stored), stored(i));
     }
   }
 
   template <class Part, class Stored>
-  static RJ_FN void stream([[maybe_unused]] u8* to, [[maybe_unused]] Stored stored) {
-    if constexpr (can_stream) {
-      RJ_UNROLL
-      for (u64 at = 0; at < sizeof stored; at += sizeof(Part)) {
-        __builtin_nontemporal_store(load<Part>(reinterpret_cast<const u8*>(&stored) + at),
-                                    reinterpret_cast<Part*>(to + at));
-      }
+  static RJ_FN void stream_in(u8* to, Stored stored) {
+    RJ_UNROLL
+    for (u64 at = 0; at < sizeof stored; at += sizeof(Part)) {
+      stream(to + at, load<Part>(reinterpret_cast<const u8*>(&stored) + at));
     }
   }
 
