@@ -23,7 +23,7 @@ pytest = $(python_env) RUDAJIT_CACHE_DIR="$${RUDAJIT_CACHE_DIR:-$(abspath $(BUIL
   .venv/bin/pytest --quiet --numprocesses=auto --dist=loadgroup --maxprocesses=4 $${TEST_PATTERN:+-k "$$TEST_PATTERN"}
 
 .PHONY: all configure python ggml-backend llama-cli install wheel run test test-cpp test-python test-threads test-full \
-  fuzz bench llama-bench lint gpu-kit
+  fuzz bench llama-tools llama-bench lint gpu-kit
 .NOTPARALLEL:
 
 all: configure
@@ -105,9 +105,14 @@ python-bench-%: tools/bench/python/%_bench.py python
 	$(if $(filter survey,$*),@cmake --build $(BUILD) --target rudajit-survey)
 	@$(python_env) .venv/bin/python $< $(ARGS)
 
-llama-bench: ggml-backend
+python-bench-start: llama-tools
+
+llama-tools: ggml-backend
 	@scripts/setup.sh bench
-	@scripts/peers.sh model tools
+	@scripts/peers.sh tools
+
+llama-bench: llama-tools
+	@scripts/peers.sh model
 	@.venv/bin/python tools/bench/python/llama_cpp.py --build $(BUILD) $(ARGS)
 
 lint: python
