@@ -27,7 +27,6 @@ class Teams {
   static constexpr int team_entries = Geometry::shape.team_entries();
   static constexpr int operand_entries = Geometry::shape.operand_entries();
   static constexpr int operand_bytes = Geometry::shape.operand_bytes();
-  static constexpr bool tensor_cores = Geometry::shape.tensor_cores();
   static constexpr int covered = lesser(Geometry::shape.height(), Geometry::shape.width());
   static_assert(Order <= covered, "the patches must cover the matrix");
   static_assert(team >= warp_size || (Order != 0 && warp_size % team == 0), "small teams must fill a warp");
@@ -126,7 +125,6 @@ class Teams {
       for (int t = 0; t < lesser(3, Mix::terms); ++t) held_[t][i][j] = runs[t];
       if constexpr (Mix::terms > left) operand<0>(i, j) = runs[left];
       if constexpr (Mix::terms > right) operand<1>(i, j) = runs[right];
-      if constexpr (tensor_cores) ptx::sync_warp();  // or the runs are mixed side by side, and spill
     });
   }
 
@@ -209,9 +207,8 @@ class Teams {
     const Entry* a = operands_ + Left * operand_entries;
     const Entry* b = operands_ + Right * operand_entries;
     constexpr int rest = Order % Own::step;
-    // Longer loops stay rolled, for the sake of the instruction cache and the registers.
-    constexpr bool crowded = tensor_cores && K::parts == 2 && Order > 8;
-    constexpr int unroll = crowded ? 1 : Order != 0 && Order <= 12 ? Order : 1 + (Rows * Runs <= 4 ? 1 : 0);
+    // Longer loops stay rolled, for the sake of the instruction cache.
+    constexpr int unroll = Order != 0 && Order <= 12 ? Order : 1 + (Rows * Runs <= 4 ? 1 : 0);
     // After a dominant term on the diagonal, the small ones would be rounded away, so a long sum ends near it.
     int k = Order == 0 ? seat_.diagonal_end() : 0;
     RJ_UNROLL_BY(unroll)
