@@ -25,19 +25,19 @@ bool takes_pair_table(const MatmulProblem& problem) {
          operand_type(problem) != DType::float32 && max_shared_bytes(problem.target) > 128 * 1024;
 }
 
+/// Fewer warps have more registers each, which f32 sums and plain floats need.
 MatmulChoices stream_choices(const MatmulProblem& problem, int rows) {
   if (operand_type(problem) == DType::float32 && rows >= 8 && has_quick_tf32(problem.target.sm)) {
-    return {
-        .rows = std::min(rows, border_rows), .warps = has_scales(problem) ? 16 : 12, .queue_kib = 16, .ring_kib = 64};
+    return {.rows = std::min(rows, border_rows), .warps = 12, .queue_kib = 16, .ring_kib = 64};
   }
-  // Fewer warps have more registers each, which f32 sums and plain floats need.
   if (operand_type(problem) == DType::float32) {
     const int warps = rows >= 8 || !has_scales(problem) ? 8 : 16 - 4 * (rows / 4);
     return {.rows = std::min(rows, 8), .warps = warps, .queue_kib = 32, .ring_kib = 64};
   }
   const bool many_warps = problem.target.sm == 90 && has_scales(problem);
+  const int few_warps = layout_of(problem.extent.format).code_bits == 32 ? 12 : 16;
   return {.rows = rows,
-          .warps = many_warps ? 28 : 16,
+          .warps = many_warps ? 28 : few_warps,
           .scale_sums = has_scales(problem) && rows <= 2 ? 1 : 0,
           .queue_kib = many_warps ? 16 : 32,
           .ring_kib = 128,
