@@ -18,10 +18,10 @@ class ByteTile {
   static constexpr int ways = in_pairs ? 1 : lesser(divide_up(8, Strips* Rows), lesser(group_units, 4));
   /// And it sums its minima apart.
   static constexpr int chains = has_minimum && !in_pairs && Strips * Rows <= 2 ? 2 : 1;
-  /// Beside a row or two, subscales and subminima are a large share of the work. In an unrolled chunk, each is decoded
-  /// beside its products, and never stored.
+  /// Beside a row or two, a subscale and a subminimum for each half unit are much of the work. In an unrolled chunk
+  /// they are never stored. Formats that wait for memory read it more slowly when unrolled.
   static constexpr bool unrolls = !Expanded && !in_pairs && Rows <= 2 && Format::layout.subminimum_bits != 0 &&
-                                  Format::layout.values == chunk_values;
+                                  scheme.group < unit_values && Format::layout.values == chunk_values;
   /// Short runs are finished one row at a time, so that their sums take no registers.
   static constexpr int held_quads = scheme.run == 8 ? 2 : 1;
   /// A sum starts from the bits of 1.5 * 2^(23 + e), and so counts in steps of 2^e. Taking that number away again
