@@ -13,7 +13,7 @@ struct PackedMatrix {
   int rows;
   int width;
   int strips;
-  bool bundled;  ///< see word_order.hpp
+  bool bundled;  ///< see strip_chunk.hpp
 
   [[nodiscard]] constexpr int chunks() const { return divide_up(width, chunk_values); }
   [[nodiscard]] constexpr int values_of(int chunk) const { return lesser(chunk_values, width - chunk * chunk_values); }

@@ -3,7 +3,7 @@
 
 #include "host/grid_entries.hpp"
 #include "host/level_table.hpp"
-#include "host/word_order.hpp"
+#include "host/strip_chunk.hpp"
 
 namespace rudajit::host {
 

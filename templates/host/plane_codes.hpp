@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/level_table.hpp"
-#include "host/word_order.hpp"
+#include "host/strip_chunk.hpp"
 
 namespace rudajit::host {
 

@@ -1,7 +1,7 @@
 // A packed chunk's header, decoded: value = scale * level + minimum, with one of each per group and row.
 #pragma once
 
-#include "host/word_order.hpp"
+#include "host/strip_chunk.hpp"
 
 namespace rudajit::host {
 

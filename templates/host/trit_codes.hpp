@@ -1,7 +1,7 @@
 // The codes of the base-3 family. Five to a byte, they do not fall into units, so a whole chunk is decoded at once.
 #pragma once
 
-#include "host/word_order.hpp"
+#include "host/strip_chunk.hpp"
 
 namespace rudajit::host {
 

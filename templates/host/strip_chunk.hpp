@@ -28,7 +28,8 @@ template <class Format, int Count>
 RJ_FN void reorder_words(const Words* from, bool bundled, Words* to) {
   RJ_UNROLL
   for (int i = 0; i < Count; ++i) to[i] = from[i];
-  if (!bundled) return;
+  if (!bundled) [[likely]]
+    return;
   const auto evens = [](Words a, Words b) RJ_INLINE {
     return opaque(shuffle(a, b, [](int j) { return j / 4 * 4 + j % 2 * 2 + j % 4 / 2 * lanes; }));
   };
