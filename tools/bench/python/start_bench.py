@@ -96,7 +96,8 @@ JOBS = {
 }
 PROGRAMS = ("call: rudajit run", "token: llama.cpp with rudajit", "token: llama.cpp")
 COMPILING = ("call: Python", "token: rudajit.torch", *PROGRAMS[:2])
-LLAMA_CPP_LAYERS = 512
+# Past this, llama.cpp refuses a model, and transformers is too slow to wait for.
+MOST_PEER_LAYERS = 512
 
 
 def resident(field: str) -> int:
@@ -170,7 +171,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             model = Path(folder) / f"{tensors}-tensors.gguf"
             write_random_model(model, "Q4_K_M", shape, tokenizer=True)
-            able = [side for side in sides if shape.layers <= LLAMA_CPP_LAYERS or "llama.cpp" not in side]
+            fits_peers = shape.layers <= MOST_PEER_LAYERS
+            able = [side for side in sides if fits_peers or not re.search("llama|transformers", side)]
             report(able, model, build, options.rounds)
 
 
