@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <string>
 
-#include "attention.hpp"
 #include "buffer.hpp"
 #include "rudajit/error.hpp"
 #include "rudajit/operations.hpp"
@@ -13,6 +12,14 @@ namespace {
 
 bool has_whole_strides(const ggml_tensor& tensor) {
   return std::ranges::all_of(tensor.nb, [&](size_t bytes) { return bytes % ggml_type_size(tensor.type) == 0; });
+}
+
+/// ggml lists its axes innermost first.
+template <class Element = std::byte>
+Element* address_of(const ggml_tensor& tensor, std::int64_t i0, std::int64_t i1 = 0, std::int64_t i2 = 0,
+                    std::int64_t i3 = 0) {
+  const std::size_t offset = (i0 * tensor.nb[0]) + (i1 * tensor.nb[1]) + (i2 * tensor.nb[2]) + (i3 * tensor.nb[3]);
+  return reinterpret_cast<Element*>(static_cast<std::byte*>(tensor.data) + offset);
 }
 
 /// The tensor's `rank` innermost axes, from `data` on.
@@ -107,7 +114,6 @@ WeightOperation weight_operation_of(const ggml_tensor& node) {
 
 bool claims(const ggml_tensor& node) {
   if (ggml_op_is_empty(node.op)) return true;
-  if (node.op == GGML_OP_FLASH_ATTN_EXT) return claims_attention(node);
   if (weight_operation_of(node) == nullptr) return false;
   const ggml_tensor& w = *node.src[0];
   const ggml_tensor& x = *node.src[1];
@@ -119,10 +125,6 @@ bool claims(const ggml_tensor& node) {
 
 void compute(const ggml_tensor& node) {
   if (ggml_op_is_empty(node.op) || ggml_is_empty(&node)) return;
-  if (node.op == GGML_OP_FLASH_ATTN_EXT && claims_attention(node)) {
-    attend(node);
-    return;
-  }
   const WeightOperation operation = weight_operation_of(node);
   if (operation == nullptr || !is_packable(*node.src[0])) {
     throw ArgumentError(std::string("this backend does not take that ") + ggml_op_name(node.op));

@@ -5,9 +5,8 @@
 
 namespace rudajit::ggml {
 
-/// True for MUL_MAT, MUL_MAT_ID and GET_ROWS on a whole quantized weight that is, or may yet be, in our buffers; for
-/// a long prompt's attention; and for the nodes that compute nothing, since the scheduler wants a backend for each
-/// tensor of ours.
+/// True for MUL_MAT, MUL_MAT_ID and GET_ROWS on a whole quantized weight that is, or may yet be, in our buffers; and
+/// for the nodes that compute nothing, since the scheduler wants a backend for each tensor of ours.
 bool claims(const ggml_tensor& node);
 
 /// Runs a node that is claimed. Throws what rudajit throws.

@@ -3,7 +3,7 @@
 import ctypes
 import os
 from contextlib import ExitStack
-from ctypes import c_bool, c_char_p, c_float, c_int, c_int64, c_size_t, c_uint8, c_void_p
+from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint8, c_void_p
 from functools import cache
 from pathlib import Path
 
@@ -33,9 +33,6 @@ SIGNATURES = {
     "get_rows": (P, P, P, P),
     "mul_mat": (P, P, P, P),
     "mul_mat_id": (P, P, P, P, P),
-    "flash_attn_ext": (P, P, P, P, P, P, c_float, c_float, c_float),
-    "flash_attn_ext_rows": (P, P, P, P, P, P, P, c_float, c_float, c_float),
-    "flash_attn_ext_add_sinks": (None, P, P),
     "prec_set_src": (c_bool, P, c_int, c_int),
     "nbytes": (c_size_t, P),
     "new_graph": (P, P),

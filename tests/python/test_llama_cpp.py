@@ -11,7 +11,7 @@ from ggml_support import BACKEND, PEERS
 from support import BUILD, FULL
 
 sys.path.append(str(Path(__file__).parents[2] / "tools/bench/python"))
-from llama_cpp import estimate_in, llama_bench, perplexity, perplexity_run, run_tool, warmed_backend
+from llama_cpp import llama_bench, perplexity, run_tool, warmed_backend
 from random_model import tame_blocks, write_random_model
 
 pytestmark = pytest.mark.skipif(not FULL, reason="llama.cpp's programs run in make test-full")
@@ -48,16 +48,6 @@ def test_peak_memory(tmp_path, mix, load_mode):
     own, ours = (llama_bench(model, *options, environment=side) for side in ({}, warmed_backend(BUILD, model)))
     model.unlink()
     assert ours["peak memory, MB"] < 1.15 * own["peak memory, MB"]
-
-
-@pytest.mark.parametrize("cache", [[], ["--kv-unified"], ["--cache-type-k", "q8_0"]], ids=str)
-def test_attention_is_ours_and_stays_fused(cache):
-    model = real_model("Q4_K_M")
-    environment = warmed_backend(BUILD, model) | {"GGML_SCHED_DEBUG": "2"}
-    run = perplexity_run(model, 4, "--verbose", *cache, environment=environment)
-    assert "Flash Attention enabled" in run.log
-    assert re.search(r"node #.*\(FLASH_ATTN\).*?\[RUDAJ", run.log)
-    assert 0.985 < estimate_in(run) / perplexity(model, 4, *cache, environment={}) < 1.01
 
 
 def write_experts_model(path):

@@ -44,7 +44,7 @@ def warmed_backend(build: Path, model: Path) -> dict[str, str]:
     return {"GGML_BACKEND_PATH": str(build.resolve() / "libggml-rudajit.so"), "RUDAJIT_COMPILE": "never"}
 
 
-def perplexity_run(model: Path, chunks: int, *arguments: object, environment: dict[str, str]) -> Run:
+def perplexity(model: Path, chunks: int, *arguments: object, environment: dict[str, str]) -> float:
     """On Python's language reference, in chunks of 512 tokens."""
     with tempfile.NamedTemporaryFile("w", encoding="utf-8") as text:
         text.write("\n".join(topics.values())[: 4000 * (chunks + 1)])
@@ -53,16 +53,9 @@ def perplexity_run(model: Path, chunks: int, *arguments: object, environment: di
         if "GGML_BACKEND_PATH" in environment:
             # It matches no tensor. But it makes this program load backends, and fail if ours is not among them.
             options += ["--override-tensor", "^$=RUDAJIT"]
-        return run_tool("llama-perplexity", *options, environment=environment)
-
-
-def estimate_in(run: Run) -> float:
+        run = run_tool("llama-perplexity", *options, environment=environment)
     (estimate,) = re.findall(r"Final estimate: PPL = ([\d.]+)", run.output + run.log)
     return float(estimate)
-
-
-def perplexity(model: Path, chunks: int, *arguments: object, environment: dict[str, str]) -> float:
-    return estimate_in(perplexity_run(model, chunks, *arguments, environment=environment))
 
 
 def llama_bench(model: Path, *arguments: object, environment: dict[str, str]) -> dict[str, float]:
