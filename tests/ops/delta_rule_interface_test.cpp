@@ -190,16 +190,20 @@ TEST_CASE("delta rule: a head that begins during the one before it has the same 
     call.states_after = {1, 30};
     call.storage = storage;
     call.with_states();
-    const auto run_on = [&](int threads) {
+    const auto run_on = [&](int threads, const std::string& device = "cpu") {
       const ScopedThreads scoped(threads);
       // So that the call is no repeat of the last, which would keep its states in the caches.
-      static_cast<void>(DeltaCase({.key_size = 128, .value_size = 128}, DType::bfloat16).run(Device::open("cpu")));
-      return call.run(Device::open("cpu"));
+      static_cast<void>(DeltaCase({.key_size = 128, .value_size = 128}, DType::bfloat16).run(Device::open(device)));
+      return call.run(Device::open(device));
     };
     const DeltaResults together = run_on(1);
     const DeltaResults apart = run_on(21);
     call.check(together);
     CHECK((together.out == apart.out && together.state == apart.state));
+    for (const std::string name : {"x86-64", "x86-64-v3", "armv8-a"}) {
+      if (covers_everything(Device::open("cpu")) && cpu_runs(Target::named(name).cpu))
+        call.check(run_on(1, "cpu:" + name));
+    }
   }
 }
 
