@@ -12,7 +12,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 packages=(
-  ca-certificates ccache cmake g++ make ninja-build pkgconf python3 python3-venv
+  ca-certificates ccache cmake g++ libgomp1 make ninja-build pkgconf python3 python3-venv
   clang-22 libclang-22-dev libpolly-22-dev lld-22 llvm-22-dev libzstd-dev zlib1g-dev
   doctest-dev libboost-context-dev libcli11-dev libfmt-dev libspdlog-dev libtomlplusplus-dev libxxhash-dev
   nlohmann-json3-dev

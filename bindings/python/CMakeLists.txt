@@ -25,7 +25,12 @@ nanobind_add_stub(rudajit-python MODULE rudajit._core OUTPUT ${package}/_core.py
 if(SKBUILD)
   install(TARGETS _core DESTINATION .)
   install(FILES ${package}/_core.pyi DESTINATION .)
+  # A bare system has no libgomp. The copy keeps its name, so a process that also has PyTorch's loads only one.
+  if(OpenMP_gomp_LIBRARY)
+    file(REAL_PATH ${OpenMP_gomp_LIBRARY} libgomp)
+    install(FILES ${libgomp} DESTINATION lib RENAME libgomp.so.1)
+  endif()
   # A bare name that the library opens is searched for here: this finds the NVRTC of rudajit[cuda].
   set_target_properties(rudajit PROPERTIES
-                        INSTALL_RPATH "$ORIGIN/../../nvidia/cu13/lib;$ORIGIN/../../nvidia/cuda_nvrtc/lib")
+                        INSTALL_RPATH "$ORIGIN;$ORIGIN/../../nvidia/cu13/lib;$ORIGIN/../../nvidia/cuda_nvrtc/lib")
 endif()

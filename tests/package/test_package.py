@@ -15,7 +15,7 @@ from support import BUILD, DATA, FULL
 
 ROOT = Path(__file__).resolve().parents[2]
 MODEL = DATA / "formats-le.gguf"
-SYSTEM_LIBRARIES = r"librudajit\.so|lib(c|m|dl|pthread|gcc_s|gomp|stdc\+\+)\.so\.\d|ld-linux.*"
+SYSTEM_LIBRARIES = r"lib(c|m|dl|pthread|gcc_s|stdc\+\+)\.so\.\d|ld-linux.*"
 
 
 def run(*command, cwd=None, **variables):
@@ -121,8 +121,8 @@ def test_the_wheel_in_a_clean_environment(wheel, tmp_path):
     check_environment(environment, tmp_path)
     package = next(environment.glob("lib/*/site-packages/rudajit"))
     for binary in [package / "bin/rudajit", *package.rglob("*.so")]:
-        for needed in re.findall(r"NEEDED\s+(\S+)", run("objdump", "--private-headers", binary)):
-            assert re.fullmatch(SYSTEM_LIBRARIES, needed), binary
+        for needed, path in re.findall(r"(\S+) => (\S+)", run("ldd", binary)):
+            assert path.startswith(str(package)) or re.fullmatch(SYSTEM_LIBRARIES, needed), binary
     shutil.rmtree(environment)
 
 
