@@ -58,11 +58,11 @@ std::vector<KernelInfo> kernels() {
 std::string emit(std::string_view kernel, const std::map<std::string, std::string>& parameters, std::string_view target,
                  Stage stage) {
   const bool is_users = names_user_file(kernel);
-  const KernelTemplate& chosen =
-      is_users ? specialized(user_template_named(kernel), parameters)
-               : template_named(kernel, target.empty() ? stage == Stage::ptx : Target::named(target).is_cuda());
-  const Variant variant(chosen, target_for(chosen, target),
-                        is_users ? std::vector<int>() : values_for(chosen, parameters));
+  const KernelTemplate* chosen =
+      is_users ? &specialized(user_template_named(kernel), parameters)
+               : &template_named(kernel, target.empty() ? stage == Stage::ptx : Target::named(target).is_cuda());
+  const Variant variant(*chosen, target_for(*chosen, target),
+                        is_users ? std::vector<int>() : values_for(*chosen, parameters));
   const Source source = generate_source(variant);
   if (stage == Stage::source) return source.main;
 
