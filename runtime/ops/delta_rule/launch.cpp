@@ -21,7 +21,7 @@ constexpr int shared_work_in_columns = 16;
 /// Fewer updates of a state's elements than this take less time than waking a second thread.
 constexpr i64 least_parallel_updates = 1 << 15;
 /// A worker claims this many heads of a recurrent call at once, since a claim waits for all its stores so far. Those
-/// that bypass the caches take longer, and get twice as many.
+/// that bypass the caches take longer, and get four times as many.
 constexpr int heads_per_claim = 4;
 
 /// Valid until this thread's next call.
@@ -118,7 +118,7 @@ void launch_on_cpu(Backend& backend, const Problem& problem, const Plan& plan, C
   }
   if (plan.steps) {
     const bool bypasses = bypasses_caches(call, 4 * state_values * call.stops.count);
-    const Tasks tasks = share_out(states, bypasses ? 2 * heads_per_claim : heads_per_claim);
+    const Tasks tasks = share_out(states, bypasses ? 4 * heads_per_claim : heads_per_claim);
     const host::DeltaStepsArguments arguments{call, tasks.each(), bypasses, tasks.per_claim};
     tasks.run(backend, *plan.steps, &arguments, host::delta_steps_scratch(problem.key_size, problem.value_size, lanes));
   }

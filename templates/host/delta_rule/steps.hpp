@@ -111,7 +111,8 @@ class DeltaSteps {
       return Sweep<K, V>{state,   to,   heads[1].initial, by_columns_, token, tokens_[turn_],
                          updates, sums, recalled_,        first_row};
     };
-    Ahead ahead = memory_of(heads[1].initial);
+    // A sweep that recalls for the next head has it in the cache already, and fetches the one after.
+    Ahead ahead = memory_of(heads[has_recalled_ ? 2 : 1].initial);
     if (!has_recalled_ && sequence.length > 0) {
       load_next_token(head, 0);
       sweep(state, tokens_[turn_], 0).template run<false, Recall::own>(ahead);

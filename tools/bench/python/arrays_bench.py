@@ -56,7 +56,7 @@ class Memory:
 
 def flip(shape: tuple[int, ...], axes: list[int], dtype: torch.dtype, memory: Memory, transposed: bool = False) -> Race:
     x = memory.filled(shape, dtype)
-    x = x.T if transposed else x
+    x = x.transpose(0, 1) if transposed else x
     out = memory.array(1, x.shape, dtype)
     right = torch.equal(rj.flip(x, axes, out=out), torch.flip(x, axes))
     if x.numel() <= 1000:
@@ -111,7 +111,9 @@ def cases(seed: int) -> Iterator[tuple[Any, ...]]:
         shape = (-1, *(round(2 ** draw.uniform(1, 7)) for _ in range(draw.randint(1, 3))))
         yield flip, shape, sorted(draw.sample(range(len(shape)), 2)), draw.choice(list(ELEMENTS.values()))
     for dtype in u8, f32:
-        yield flip_transposed, (-1, 3001), [0], dtype
+        for shape in (-1, 3001), (8192, -1), (-1, 3), (3, -1):
+            yield flip_transposed, shape, [0], dtype
+    yield flip_transposed, (-1, 1921, 3), [0], u8
     for dtype in u8, f16, torch.bfloat16, torch.int32, f32, torch.int64, torch.float64:
         yield scan, (-1,), 0, dtype, "sum"
     yield scan, (-1,), 0, torch.int32, "product"
