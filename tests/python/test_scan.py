@@ -159,6 +159,13 @@ def test_a_mistake_in_an_expression_is_pointed_at(device):
         rj.scan(x, "a + b) * (1")
 
 
+def test_a_mistake_in_an_expression_leaves_the_output_alone():
+    out = np.ones((100, 100), np.int32)
+    with pytest.raises(rj.CompileError):
+        rj.scan(np.zeros_like(out).T, "a + c", out=out)
+    assert out.all()
+
+
 @pytest.mark.parametrize("dtype", [np.int32, np.uint64])
 def test_no_integer_division_ends_the_process(dtype):
     least = np.iinfo(dtype).min

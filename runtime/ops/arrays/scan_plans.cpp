@@ -52,7 +52,8 @@ class HostPlan {
     arguments_.chain.tiles = 0;
   }
 
-  void run() {
+  /// `to_output` is a copy that must come first, or null.
+  void run(const Layout* to_output = nullptr) {
     Extent run = problem_.along;
     i64 columns = 1;
     if (goes_across(problem_)) {
@@ -78,6 +79,11 @@ class HostPlan {
     const Variant variant(host_kernel, launcher_.target,
                           {static_cast<int>(problem_.dtype), problem_.op, static_cast<int>(columns), contiguous,
                            !problem_.costly, problem_.start.exclusive});
+    if (to_output != nullptr) {
+      // With no tasks, so that a kernel that cannot be had leaves the output as it was.
+      launcher_.launch(host_launch(variant, 0), arguments_);
+      host_flip().copy(launcher_, *to_output, CopyKind::apart);
+    }
     launcher_.launch(host_launch(variant, arguments_.tasks), arguments_);
   }
 
@@ -166,13 +172,12 @@ void scan_on_host(Launcher& launcher, const ScanProblem& problem) {
 
   all.add({bytes, 1, 1});
   all.merge();
-  host_flip().copy(launcher, all, CopyKind::apart);
   ScanProblem in_place = problem;
   in_place.along.in = problem.along.out;
   in_place.lines = {problem.lines.out, problem.lines.out};
   for (const Extent& extent : problem.lines.extents()) in_place.lines.add({extent.size, extent.out, extent.out});
   in_place.lines.merge();
-  HostPlan(launcher, in_place).run();
+  HostPlan(launcher, in_place).run(&all);
 }
 
 const KernelTemplate& host_scan_template() { return host_kernel; }
