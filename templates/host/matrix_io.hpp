@@ -84,14 +84,12 @@ __attribute__((noinline)) Floats load_strided(const Matrix& from, i64 row, i64 c
 }
 
 __attribute__((noinline)) inline void store_strided(const Matrix& to, i64 row, i64 column, int count, Floats values) {
-  with_element(to.element, [&]<class Type>(Type) RJ_INLINE {
-    const StoredVector<Type> stored = narrow<Type>(values);
-    auto* first = to.at<Type>(row, column);
-    const i64 stride = to.column_stride;
-#pragma nounroll
-    for (int i = 0; i < count; ++i)
-      __builtin_memcpy(first + i * stride, reinterpret_cast<const u8*>(&stored) + i * sizeof *first, sizeof *first);
-  });
+  if (to.element == Element::float32) {
+    store_strided(to.at<types::float32>(row, column), to.column_stride * 4, values, count);
+  } else {
+    const auto bits = to.element == Element::float16 ? narrow<types::float16>(values) : narrow<types::bfloat16>(values);
+    store_strided(to.at<types::float16>(row, column), to.column_stride * 2, bits, count);
+  }
 }
 
 /// Fills `values` from `column` on. Columns from `width` on read as zero.

@@ -64,8 +64,15 @@ RJ_FN void store_strided(void* to, i64 stride, V values, int count = sizeof(V) /
   const int bytes = greater(0, lesser<int>(count * ElementBytes, sizeof(V)));
   if (stride == ElementBytes && sizeof(V) > ElementBytes) return store_first(static_cast<u8*>(to), values, bytes);
   const auto* elements = reinterpret_cast<const u8*>(&values);
-  for (int i = 0; i < bytes / ElementBytes; ++i) {
+  const auto put = [&](i64 i) RJ_INLINE {
     __builtin_memcpy(static_cast<u8*>(to) + i * stride, elements + i * ElementBytes, ElementBytes);
+  };
+  if (bytes == sizeof(V)) {
+#pragma unroll 16
+    for (u64 i = 0; i < sizeof(V) / ElementBytes; ++i) put(i);
+  } else {
+#pragma nounroll
+    for (int i = 0; i < bytes / ElementBytes; ++i) put(i);
   }
 }
 

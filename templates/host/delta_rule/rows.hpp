@@ -48,20 +48,27 @@ RJ_FN Matrix from_column(Matrix state, int column) {
   return state;
 }
 
+__attribute__((noinline)) inline void copy_rows(const Matrix from, const Matrix to, int count, int width) {
+  const int whole_bytes = width / lanes * vector_bytes;
+  const int last_bytes = width % lanes * sizeof(float);
+  for (int row = 0; row < count; ++row) {
+    const auto* source = reinterpret_cast<const u8*>(from.at<types::float32>(row, 0));
+    auto* target = reinterpret_cast<u8*>(to.at<types::float32>(row, 0));
+    RJ_LOOP
+    for (int at = 0; at < whole_bytes; at += vector_bytes) store(target + at, opaque(load<Floats>(source + at)));
+    if (last_bytes != 0) {
+      store_first(target + whole_bytes, load_first<Floats>(source + whole_bytes, last_bytes, 0), last_bytes);
+    }
+  }
+}
+
 /// Between f32 matrices of any strides. One that is stored by columns moves in whole vectors too.
 __attribute__((noinline)) inline void copy_state(Matrix from, Matrix to, int rows, int columns) {
   from.element = to.element = Element::float32;
   const bool reads_columns = from.row_stride == 1 && from.column_stride != 1;
   const bool writes_columns = to.row_stride == 1 && to.column_stride != 1;
-  if (from.column_stride == 1 && to.column_stride == 1 && columns % lanes == 0) {
-    for (int row = 0; row < rows; ++row) {
-      RJ_LOOP
-      for (int column = 0; column < columns; column += lanes) {
-        store(to.at<types::float32>(row, column), opaque(load<Floats>(from.at<types::float32>(row, column))));
-      }
-    }
-    return;
-  }
+  if (from.column_stride == 1 && to.column_stride == 1) return copy_rows(from, to, rows, columns);
+  if (reads_columns && writes_columns) return copy_rows(transposed(from), transposed(to), columns, rows);
   // `line` runs across the vectors of a square, and `place` along them.
   struct Range {
     int first;
