@@ -31,7 +31,8 @@ MatmulChoices stream_choices(const MatmulProblem& problem, int rows) {
     return {.rows = std::min(rows, border_rows), .warps = 12, .queue_kib = 16, .ring_kib = 64};
   }
   if (operand_type(problem) == DType::float32) {
-    const int warps = rows >= 8 || !has_scales(problem) ? 8 : 16 - 4 * (rows / 4);
+    const int most_rows_of_many_warps = problem.target.sm / 10 == 8 ? 1 : 3;
+    const int warps = rows >= 8 || !has_scales(problem) ? 8 : rows > most_rows_of_many_warps ? 12 : 16;
     return {.rows = std::min(rows, 8), .warps = warps, .queue_kib = 32, .ring_kib = 64};
   }
   const bool many_warps = problem.target.sm == 90 && has_scales(problem);
