@@ -14,7 +14,7 @@ done
 [[ ${#readers[@]} -gt 0 ]] || readers=(gguf entry manifest)
 
 compile=(clang++-22 -std=c++20 -O1 -g1 "-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all
-  -DFMT_HEADER_ONLY -I. -Iruntime/include -Itemplates)
+  -DFMT_HEADER_ONLY -I. -Iruntime/include -Itemplates -I"$build/generated")
 
 # Each of these three fills the corpus, and names the sources to instrument and what else to link.
 gguf() {
