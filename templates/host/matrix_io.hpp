@@ -37,6 +37,9 @@ RJ_FN Floats widen(StoredVector<Type> stored) {
   }
 }
 
+/// The classes of floats that AVX-512's conversion to bf16 must not get: it flushes subnormals, and keeps a NaN's bits.
+inline constexpr int subnormal_or_nan = 0xa1;
+
 template <class Type>
 RJ_FN StoredVector<Type> narrow(Floats values) {
   if constexpr (Type::element == Element::float32) {
@@ -45,8 +48,6 @@ RJ_FN StoredVector<Type> narrow(Floats values) {
     return as<StoredVector<Type>>(convert<Vector<_Float16, lanes>>(values));
   } else {
 #ifdef __AVX512BF16__
-    // The instruction would flush subnormals, and keep a NaN's bits.
-    constexpr int subnormal_or_nan = 0xa1;
     if (__builtin_ia32_fpclassps512_mask(values, subnormal_or_nan, 0xffff) == 0) [[likely]] {
       StoredVector<Type> stored;
       asm("vcvtneps2bf16 %1, %0" : "=v"(stored) : "v"(values));

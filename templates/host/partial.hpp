@@ -1,4 +1,4 @@
-// Loads and stores of a vector's first bytes.
+// Loads, stores and copies of bytes that do not fill whole vectors.
 #pragma once
 
 #include "host/simd.hpp"
@@ -76,6 +76,12 @@ RJ_FN void store_first(u8* to, V value, int bytes) {
   u8 whole[sizeof(V)];
   store(whole, value);
   copy_short<sizeof(V)>(to, whole, bytes);
+}
+
+RJ_FN void copy_bytes(u8* to, const u8* from, int bytes) {
+  if (bytes < vector_bytes) return store_first(to, load_first<Bytes>(from, bytes, bytes), bytes);
+  for (int at = 0; at < bytes - vector_bytes; at += vector_bytes) store(to + at, opaque(load<Bytes>(from + at)));
+  store(to + bytes - vector_bytes, load<Bytes>(from + bytes - vector_bytes));
 }
 
 }  // namespace rudajit::host

@@ -76,8 +76,6 @@ class RowWriter {
     using Pair = Vector<typename Type::Storage, 2 * lanes>;
 #ifdef __AVX512BF16__
     if constexpr (Type::element == Element::bfloat16) {
-      // As in narrow().
-      constexpr int subnormal_or_nan = 0xa1;
       if (__builtin_ia32_kortestzhi(__builtin_ia32_fpclassps512_mask(first, subnormal_or_nan, 0xffff),
                                     __builtin_ia32_fpclassps512_mask(second, subnormal_or_nan, 0xffff))) [[likely]] {
         Pair pair;

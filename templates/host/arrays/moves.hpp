@@ -11,12 +11,6 @@ RJ_FN Chars byte_numbers() {
   return []<int... Index>(Indices<int, Index...>) { return Chars{Index...}; }(IndicesTo<vector_bytes>{});
 }
 
-RJ_FN void copy_bytes(u8* to, const u8* from, int bytes) {
-  if (bytes < vector_bytes) return store_first(to, load_first<Bytes>(from, bytes, bytes), bytes);
-  for (int at = 0; at < bytes - vector_bytes; at += vector_bytes) store(to + at, opaque(load<Bytes>(from + at)));
-  store(to + bytes - vector_bytes, load<Bytes>(from + bytes - vector_bytes));
-}
-
 /// Copies bytes `first` to `end`, past the caches. `to` and `end` start lines, and `first` lies in the first line.
 RJ_FN void stream_lines(u8* to, const u8* from, int first, int end) {
   if (first != 0) [[unlikely]] {

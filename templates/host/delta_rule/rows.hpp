@@ -49,16 +49,9 @@ RJ_FN Matrix from_column(Matrix state, int column) {
 }
 
 __attribute__((noinline)) inline void copy_rows(const Matrix from, const Matrix to, int count, int width) {
-  const int whole_bytes = width / lanes * vector_bytes;
-  const int last_bytes = width % lanes * sizeof(float);
   for (int row = 0; row < count; ++row) {
-    const auto* source = reinterpret_cast<const u8*>(from.at<types::float32>(row, 0));
-    auto* target = reinterpret_cast<u8*>(to.at<types::float32>(row, 0));
-    RJ_LOOP
-    for (int at = 0; at < whole_bytes; at += vector_bytes) store(target + at, opaque(load<Floats>(source + at)));
-    if (last_bytes != 0) {
-      store_first(target + whole_bytes, load_first<Floats>(source + whole_bytes, last_bytes, 0), last_bytes);
-    }
+    copy_bytes(reinterpret_cast<u8*>(to.at<types::float32>(row, 0)),
+               reinterpret_cast<const u8*>(from.at<types::float32>(row, 0)), width * int{sizeof(float)});
   }
 }
 
